@@ -1,0 +1,1 @@
+//! OpenCL's C types, constants and the table of entry points.

@@ -1,0 +1,3 @@
+//! The cloison command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The compiler's SSA intermediate representation.

@@ -1,0 +1,1 @@
+//! The back end that drives the system's LLVM in a helper process.

@@ -1,0 +1,1 @@
+//! Machine code artefacts and their loader.

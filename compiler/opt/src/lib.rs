@@ -1,0 +1,1 @@
+//! Optimisation and vectorisation across work-items.

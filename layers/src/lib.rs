@@ -1,0 +1,1 @@
+//! Validation and tracing of OpenCL calls.

@@ -1,0 +1,1 @@
+//! An ICD that runs a vendor in a process of its own.

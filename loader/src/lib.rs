@@ -1,0 +1,1 @@
+//! Vendor discovery, probing and dispatch.

@@ -1,0 +1,1 @@
+//! What Cloison needs from the operating system.

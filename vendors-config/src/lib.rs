@@ -1,0 +1,1 @@
+//! Vendor files, cloison.toml and policy.

@@ -1,0 +1,3 @@
+//! Builds, tests and packages Cloison.
+
+fn main() {}
