@@ -1,0 +1,228 @@
+//! Constants of queues, memory objects, samplers and events.
+
+use crate::*;
+
+families! {
+    QUEUE_FLAGS: cl_command_queue_properties {
+        CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE = 1 << 0,
+        CL_QUEUE_PROFILING_ENABLE = 1 << 1,
+        CL_QUEUE_ON_DEVICE = 1 << 2,
+        CL_QUEUE_ON_DEVICE_DEFAULT = 1 << 3,
+    }
+
+    QUEUE_INFO: cl_command_queue_info {
+        CL_QUEUE_CONTEXT = 0x1090,
+        CL_QUEUE_DEVICE = 0x1091,
+        CL_QUEUE_REFERENCE_COUNT = 0x1092,
+        CL_QUEUE_PROPERTIES = 0x1093,
+        CL_QUEUE_SIZE = 0x1094,
+        CL_QUEUE_DEVICE_DEFAULT = 0x1095,
+        CL_QUEUE_PRIORITY_KHR = 0x1096,
+        CL_QUEUE_THROTTLE_KHR = 0x1097,
+        CL_QUEUE_PROPERTIES_ARRAY = 0x1098,
+    }
+
+    MEM_FLAGS: cl_mem_flags {
+        CL_MEM_READ_WRITE = 1 << 0,
+        CL_MEM_WRITE_ONLY = 1 << 1,
+        CL_MEM_READ_ONLY = 1 << 2,
+        CL_MEM_USE_HOST_PTR = 1 << 3,
+        CL_MEM_ALLOC_HOST_PTR = 1 << 4,
+        CL_MEM_COPY_HOST_PTR = 1 << 5,
+        CL_MEM_HOST_WRITE_ONLY = 1 << 7,
+        CL_MEM_HOST_READ_ONLY = 1 << 8,
+        CL_MEM_HOST_NO_ACCESS = 1 << 9,
+        CL_MEM_SVM_FINE_GRAIN_BUFFER = 1 << 10,
+        CL_MEM_SVM_ATOMICS = 1 << 11,
+        CL_MEM_KERNEL_READ_AND_WRITE = 1 << 12,
+    }
+
+    MIGRATION_FLAGS: cl_mem_migration_flags {
+        CL_MIGRATE_MEM_OBJECT_HOST = 1 << 0,
+        CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED = 1 << 1,
+    }
+
+    MAP_FLAGS: cl_map_flags {
+        CL_MAP_READ = 1 << 0,
+        CL_MAP_WRITE = 1 << 1,
+        CL_MAP_WRITE_INVALIDATE_REGION = 1 << 2,
+    }
+
+    BUFFER_CREATE_TYPES: cl_buffer_create_type {
+        CL_BUFFER_CREATE_TYPE_REGION = 0x1220,
+    }
+
+    CHANNEL_ORDERS: cl_channel_order {
+        CL_R = 0x10B0,
+        CL_A = 0x10B1,
+        CL_RG = 0x10B2,
+        CL_RA = 0x10B3,
+        CL_RGB = 0x10B4,
+        CL_RGBA = 0x10B5,
+        CL_BGRA = 0x10B6,
+        CL_ARGB = 0x10B7,
+        CL_INTENSITY = 0x10B8,
+        CL_LUMINANCE = 0x10B9,
+        CL_Rx = 0x10BA,
+        CL_RGx = 0x10BB,
+        CL_RGBx = 0x10BC,
+        CL_DEPTH = 0x10BD,
+        CL_DEPTH_STENCIL = 0x10BE,
+        CL_sRGB = 0x10BF,
+        CL_sRGBx = 0x10C0,
+        CL_sRGBA = 0x10C1,
+        CL_sBGRA = 0x10C2,
+        CL_ABGR = 0x10C3,
+    }
+
+    CHANNEL_TYPES: cl_channel_type {
+        CL_SNORM_INT8 = 0x10D0,
+        CL_SNORM_INT16 = 0x10D1,
+        CL_UNORM_INT8 = 0x10D2,
+        CL_UNORM_INT16 = 0x10D3,
+        CL_UNORM_SHORT_565 = 0x10D4,
+        CL_UNORM_SHORT_555 = 0x10D5,
+        CL_UNORM_INT_101010 = 0x10D6,
+        CL_SIGNED_INT8 = 0x10D7,
+        CL_SIGNED_INT16 = 0x10D8,
+        CL_SIGNED_INT32 = 0x10D9,
+        CL_UNSIGNED_INT8 = 0x10DA,
+        CL_UNSIGNED_INT16 = 0x10DB,
+        CL_UNSIGNED_INT32 = 0x10DC,
+        CL_HALF_FLOAT = 0x10DD,
+        CL_FLOAT = 0x10DE,
+        CL_UNORM_INT24 = 0x10DF,
+        CL_UNORM_INT_101010_2 = 0x10E0,
+    }
+
+    MEM_OBJECT_TYPES: cl_mem_object_type {
+        CL_MEM_OBJECT_BUFFER = 0x10F0,
+        CL_MEM_OBJECT_IMAGE2D = 0x10F1,
+        CL_MEM_OBJECT_IMAGE3D = 0x10F2,
+        CL_MEM_OBJECT_IMAGE2D_ARRAY = 0x10F3,
+        CL_MEM_OBJECT_IMAGE1D = 0x10F4,
+        CL_MEM_OBJECT_IMAGE1D_ARRAY = 0x10F5,
+        CL_MEM_OBJECT_IMAGE1D_BUFFER = 0x10F6,
+        CL_MEM_OBJECT_PIPE = 0x10F7,
+    }
+
+    MEM_INFO: cl_mem_info {
+        CL_MEM_TYPE = 0x1100,
+        CL_MEM_FLAGS = 0x1101,
+        CL_MEM_SIZE = 0x1102,
+        CL_MEM_HOST_PTR = 0x1103,
+        CL_MEM_MAP_COUNT = 0x1104,
+        CL_MEM_REFERENCE_COUNT = 0x1105,
+        CL_MEM_CONTEXT = 0x1106,
+        CL_MEM_ASSOCIATED_MEMOBJECT = 0x1107,
+        CL_MEM_OFFSET = 0x1108,
+        CL_MEM_USES_SVM_POINTER = 0x1109,
+        CL_MEM_PROPERTIES = 0x110A,
+    }
+
+    MEM_PROPERTIES: cl_mem_properties {
+        CL_MEM_DEVICE_HANDLE_LIST_KHR = 0x2051,
+    }
+
+    IMAGE_INFO: cl_image_info {
+        CL_IMAGE_FORMAT = 0x1110,
+        CL_IMAGE_ELEMENT_SIZE = 0x1111,
+        CL_IMAGE_ROW_PITCH = 0x1112,
+        CL_IMAGE_SLICE_PITCH = 0x1113,
+        CL_IMAGE_WIDTH = 0x1114,
+        CL_IMAGE_HEIGHT = 0x1115,
+        CL_IMAGE_DEPTH = 0x1116,
+        CL_IMAGE_ARRAY_SIZE = 0x1117,
+        CL_IMAGE_BUFFER = 0x1118,
+        CL_IMAGE_NUM_MIP_LEVELS = 0x1119,
+        CL_IMAGE_NUM_SAMPLES = 0x111A,
+    }
+
+    PIPE_INFO: cl_pipe_info {
+        CL_PIPE_PACKET_SIZE = 0x1120,
+        CL_PIPE_MAX_PACKETS = 0x1121,
+        CL_PIPE_PROPERTIES = 0x1122,
+    }
+
+    ADDRESSING_MODES: cl_addressing_mode {
+        CL_ADDRESS_NONE = 0x1130,
+        CL_ADDRESS_CLAMP_TO_EDGE = 0x1131,
+        CL_ADDRESS_CLAMP = 0x1132,
+        CL_ADDRESS_REPEAT = 0x1133,
+        CL_ADDRESS_MIRRORED_REPEAT = 0x1134,
+    }
+
+    FILTER_MODES: cl_filter_mode {
+        CL_FILTER_NEAREST = 0x1140,
+        CL_FILTER_LINEAR = 0x1141,
+    }
+
+    SAMPLER_INFO: cl_sampler_info {
+        CL_SAMPLER_REFERENCE_COUNT = 0x1150,
+        CL_SAMPLER_CONTEXT = 0x1151,
+        CL_SAMPLER_NORMALIZED_COORDS = 0x1152,
+        CL_SAMPLER_ADDRESSING_MODE = 0x1153,
+        CL_SAMPLER_FILTER_MODE = 0x1154,
+        CL_SAMPLER_MIP_FILTER_MODE = 0x1155,
+        CL_SAMPLER_LOD_MIN = 0x1156,
+        CL_SAMPLER_LOD_MAX = 0x1157,
+        CL_SAMPLER_PROPERTIES = 0x1158,
+    }
+
+    EVENT_INFO: cl_event_info {
+        CL_EVENT_COMMAND_QUEUE = 0x11D0,
+        CL_EVENT_COMMAND_TYPE = 0x11D1,
+        CL_EVENT_REFERENCE_COUNT = 0x11D2,
+        CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3,
+        CL_EVENT_CONTEXT = 0x11D4,
+    }
+
+    COMMAND_TYPES: cl_command_type {
+        CL_COMMAND_NDRANGE_KERNEL = 0x11F0,
+        CL_COMMAND_TASK = 0x11F1,
+        CL_COMMAND_NATIVE_KERNEL = 0x11F2,
+        CL_COMMAND_READ_BUFFER = 0x11F3,
+        CL_COMMAND_WRITE_BUFFER = 0x11F4,
+        CL_COMMAND_COPY_BUFFER = 0x11F5,
+        CL_COMMAND_READ_IMAGE = 0x11F6,
+        CL_COMMAND_WRITE_IMAGE = 0x11F7,
+        CL_COMMAND_COPY_IMAGE = 0x11F8,
+        CL_COMMAND_COPY_IMAGE_TO_BUFFER = 0x11F9,
+        CL_COMMAND_COPY_BUFFER_TO_IMAGE = 0x11FA,
+        CL_COMMAND_MAP_BUFFER = 0x11FB,
+        CL_COMMAND_MAP_IMAGE = 0x11FC,
+        CL_COMMAND_UNMAP_MEM_OBJECT = 0x11FD,
+        CL_COMMAND_MARKER = 0x11FE,
+        CL_COMMAND_ACQUIRE_GL_OBJECTS = 0x11FF,
+        CL_COMMAND_RELEASE_GL_OBJECTS = 0x1200,
+        CL_COMMAND_READ_BUFFER_RECT = 0x1201,
+        CL_COMMAND_WRITE_BUFFER_RECT = 0x1202,
+        CL_COMMAND_COPY_BUFFER_RECT = 0x1203,
+        CL_COMMAND_USER = 0x1204,
+        CL_COMMAND_BARRIER = 0x1205,
+        CL_COMMAND_MIGRATE_MEM_OBJECTS = 0x1206,
+        CL_COMMAND_FILL_BUFFER = 0x1207,
+        CL_COMMAND_FILL_IMAGE = 0x1208,
+        CL_COMMAND_SVM_FREE = 0x1209,
+        CL_COMMAND_SVM_MEMCPY = 0x120A,
+        CL_COMMAND_SVM_MEMFILL = 0x120B,
+        CL_COMMAND_SVM_MAP = 0x120C,
+        CL_COMMAND_SVM_UNMAP = 0x120D,
+        CL_COMMAND_SVM_MIGRATE_MEM = 0x120E,
+    }
+
+    EXECUTION_STATUSES: cl_int {
+        CL_COMPLETE = 0,
+        CL_RUNNING = 1,
+        CL_SUBMITTED = 2,
+        CL_QUEUED = 3,
+    }
+
+    PROFILING_INFO: cl_profiling_info {
+        CL_PROFILING_COMMAND_QUEUED = 0x1280,
+        CL_PROFILING_COMMAND_SUBMIT = 0x1281,
+        CL_PROFILING_COMMAND_START = 0x1282,
+        CL_PROFILING_COMMAND_END = 0x1283,
+        CL_PROFILING_COMMAND_COMPLETE = 0x1284,
+    }
+}

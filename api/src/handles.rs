@@ -1,0 +1,116 @@
+//! Object handles: one distinct, pointer-sized type for each kind of object.
+
+use crate::*;
+use std::fmt;
+
+/// What all handle types share. A handle is only an address: holding one proves nothing.
+pub trait Handle: Copy + Eq + std::hash::Hash + fmt::Debug + Send + Sync + 'static {
+    const KIND: HandleKind;
+    fn from_ptr(pointer: *mut c_void) -> Self;
+    fn as_ptr(self) -> *mut c_void;
+
+    fn from_addr(address: usize) -> Self {
+        Self::from_ptr(address as *mut c_void)
+    }
+
+    fn addr(self) -> usize {
+        self.as_ptr() as usize
+    }
+
+    fn is_null(self) -> bool {
+        self.as_ptr().is_null()
+    }
+}
+
+macro_rules! handles {
+    ($($name:ident, $kind:ident, $invalid:ident;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum HandleKind {
+            $($kind,)*
+        }
+
+        impl HandleKind {
+            pub const ALL: &[Self] = &[$(Self::$kind),*];
+
+            /// The error for a handle that is not a live object of this kind.
+            pub const fn invalid(self) -> cl_int {
+                match self {
+                    $(Self::$kind => $invalid,)*
+                }
+            }
+
+            pub const fn c_name(self) -> &'static str {
+                match self {
+                    $(Self::$kind => stringify!($name),)*
+                }
+            }
+        }
+
+        $(
+            #[repr(transparent)]
+            #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+            pub struct $name(pub *mut c_void);
+
+            // SAFETY: the handle is an address that no safe code dereferences.
+            unsafe impl Send for $name {}
+            // SAFETY: as for `Send`.
+            unsafe impl Sync for $name {}
+
+            impl $name {
+                pub const NULL: Self = Self(std::ptr::null_mut());
+            }
+
+            impl Handle for $name {
+                const KIND: HandleKind = HandleKind::$kind;
+
+                fn from_ptr(pointer: *mut c_void) -> Self {
+                    Self(pointer)
+                }
+
+                fn as_ptr(self) -> *mut c_void {
+                    self.0
+                }
+            }
+
+            impl fmt::Debug for $name {
+                fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                    write!(f, "{}({:p})", stringify!($name), self.0)
+                }
+            }
+
+            // SAFETY: one pointer, without padding.
+            unsafe impl Plain for $name {}
+        )*
+    };
+}
+
+handles! {
+    cl_platform_id, Platform, CL_INVALID_PLATFORM;
+    cl_device_id, Device, CL_INVALID_DEVICE;
+    cl_context, Context, CL_INVALID_CONTEXT;
+    cl_command_queue, Queue, CL_INVALID_COMMAND_QUEUE;
+    cl_mem, Mem, CL_INVALID_MEM_OBJECT;
+    cl_sampler, Sampler, CL_INVALID_SAMPLER;
+    cl_program, Program, CL_INVALID_PROGRAM;
+    cl_kernel, Kernel, CL_INVALID_KERNEL;
+    cl_event, Event, CL_INVALID_EVENT;
+}
+
+impl HandleKind {
+    /// The kind of handle (or array of handles) that an info query answers with, if it does.
+    /// `CL_CONTEXT_PROPERTIES`, which holds a platform among other values, is not one of them.
+    pub const fn of_query(name: cl_uint) -> Option<Self> {
+        Some(match name {
+            CL_DEVICE_PLATFORM => Self::Platform,
+            CL_DEVICE_PARENT_DEVICE | CL_CONTEXT_DEVICES | CL_QUEUE_DEVICE | CL_PROGRAM_DEVICES => {
+                Self::Device
+            }
+            CL_QUEUE_CONTEXT | CL_MEM_CONTEXT | CL_SAMPLER_CONTEXT | CL_PROGRAM_CONTEXT
+            | CL_KERNEL_CONTEXT | CL_EVENT_CONTEXT => Self::Context,
+            CL_QUEUE_DEVICE_DEFAULT | CL_EVENT_COMMAND_QUEUE => Self::Queue,
+            CL_MEM_ASSOCIATED_MEMOBJECT | CL_IMAGE_BUFFER => Self::Mem,
+            CL_KERNEL_PROGRAM => Self::Program,
+            _ => return None,
+        })
+    }
+}

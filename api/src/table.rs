@@ -1,0 +1,882 @@
+//! The table of entry points.
+
+/// Calls the macro named `$callback` once, with all 150 entry points in dispatch-slot order.
+///
+/// ```
+/// use cloison_api::*;
+///
+/// macro_rules! count_parameters {
+///     ($(
+///         [$($export:tt)*] [$($dispatch:tt)*]
+///         fn $name:ident($($arg:ident: $type:ty $([$($role:tt)*])?),*) -> $ret:ty [$kind:ident];
+///     )*) => {
+///         [$(<[&str]>::len(&[$(stringify!($arg)),*])),*]
+///     };
+/// }
+/// let counts = entry_points!(count_parameters);
+/// assert_eq!(counts[Function::clSetKernelArg as usize], 4);
+/// ```
+///
+/// | Export | |
+/// |---|---|
+/// | `export "1.2"` | exported everywhere; on ELF under the node `OPENCL_1.2` |
+/// | `export_elf "1.1"` | the same, but not from `OpenCL.dll` |
+/// | `hidden` | reached only by looking it up |
+///
+/// | Dispatch | |
+/// |---|---|
+/// | `on PARAM` | through that handle, which is always the first parameter |
+/// | `on_or_default PARAM` | the same, and NULL stands for the default platform |
+/// | `special` | the loader decides |
+///
+/// | Return | |
+/// |---|---|
+/// | `status` | an error code |
+/// | `new` | a new handle, or NULL; the code goes to the last parameter |
+/// | `mapped` | a pointer, or NULL; the code goes to the last parameter |
+/// | `address` | a pointer, or NULL, with no code |
+/// | `void` | nothing |
+///
+/// A parameter without a role is a plain number. In roles, `COUNT`, `CAPACITY`, `TOTAL` and `SIZE`
+/// name other parameters, and `FAMILY` names a [`Names`](crate::Names) table. Pointers may be NULL.
+///
+/// | Role | |
+/// |---|---|
+/// | `handle`, `optional_handle` | a live object of the parameter's type; the second may be NULL |
+/// | `retain`, `release` | a `handle` whose reference count the call changes |
+/// | `handles COUNT` | an array of live objects |
+/// | `wait_list COUNT` | the events that a command waits for |
+/// | `event_out` | receives a command's new event |
+/// | `handles_out CAPACITY TOTAL` | receives objects that exist already |
+/// | `new_handles CAPACITY TOTAL` | receives new objects |
+/// | `array_out CAPACITY TOTAL` | receives plain values |
+/// | `out` | receives one number |
+/// | `errcode` | receives the error code |
+/// | `named FAMILY`, `flags FAMILY` | one constant; a bit field |
+/// | `blocking` | whether the call waits for its command |
+/// | `query FAMILY` | what an info query asks for |
+/// | `info_value SIZE` | receives an info query's answer |
+/// | `properties FAMILY` | a [`PropertyList`](crate::PropertyList) with keys of that family |
+/// | `string` | terminated text |
+/// | `array COUNT`, `triple` | an array of numbers or pointers; three sizes |
+/// | `bytes SIZE` | bytes that the call reads before it returns |
+/// | `by_ref` | one struct that the call reads |
+/// | `callback` | a function |
+/// | `pointer` | memory whose extent or use depends on the call |
+#[macro_export]
+macro_rules! entry_points {
+    ($callback:ident) => {
+        $callback! {
+            [export "1.0"] [special]
+            fn clGetPlatformIDs(
+                num_entries: cl_uint,
+                platforms: *mut cl_platform_id [handles_out num_entries num_platforms],
+                num_platforms: *mut cl_uint [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on_or_default platform]
+            fn clGetPlatformInfo(
+                platform: cl_platform_id [optional_handle],
+                param_name: cl_platform_info [query PLATFORM_INFO], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on_or_default platform]
+            fn clGetDeviceIDs(
+                platform: cl_platform_id [optional_handle],
+                device_type: cl_device_type [flags DEVICE_TYPES], num_entries: cl_uint,
+                devices: *mut cl_device_id [handles_out num_entries num_devices],
+                num_devices: *mut cl_uint [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on device]
+            fn clGetDeviceInfo(
+                device: cl_device_id [handle], param_name: cl_device_info [query DEVICE_INFO],
+                size: usize, value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [special]
+            fn clCreateContext(
+                properties: *const cl_context_properties [properties CONTEXT_PROPERTIES],
+                num_devices: cl_uint, devices: *const cl_device_id [handles num_devices],
+                notify: ContextNotify [callback], user_data: *mut c_void [pointer],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_context [new];
+            [export "1.0"] [special]
+            fn clCreateContextFromType(
+                properties: *const cl_context_properties [properties CONTEXT_PROPERTIES],
+                device_type: cl_device_type [flags DEVICE_TYPES], notify: ContextNotify [callback],
+                user_data: *mut c_void [pointer], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_context [new];
+            [export "1.0"] [on context]
+            fn clRetainContext(context: cl_context [retain]) -> cl_int [status];
+            [export "1.0"] [on context]
+            fn clReleaseContext(context: cl_context [release]) -> cl_int [status];
+            [export "1.0"] [on context]
+            fn clGetContextInfo(
+                context: cl_context [handle], param_name: cl_context_info [query CONTEXT_INFO],
+                size: usize, value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on context]
+            fn clCreateCommandQueue(
+                context: cl_context [handle], device: cl_device_id [handle],
+                properties: cl_command_queue_properties [flags QUEUE_FLAGS],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_command_queue [new];
+            [export "1.0"] [on queue]
+            fn clRetainCommandQueue(queue: cl_command_queue [retain]) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clReleaseCommandQueue(queue: cl_command_queue [release]) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clGetCommandQueueInfo(
+                queue: cl_command_queue [handle],
+                param_name: cl_command_queue_info [query QUEUE_INFO], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clSetCommandQueueProperty(
+                queue: cl_command_queue [handle],
+                properties: cl_command_queue_properties [flags QUEUE_FLAGS],
+                enable: cl_bool [named BOOLEANS],
+                old_properties: *mut cl_command_queue_properties [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on context]
+            fn clCreateBuffer(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS], size: usize,
+                host_ptr: *mut c_void [pointer], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "1.0"] [on context]
+            fn clCreateImage2D(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                format: *const cl_image_format [by_ref], width: usize, height: usize,
+                row_pitch: usize, host_ptr: *mut c_void [pointer],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "1.0"] [on context]
+            fn clCreateImage3D(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                format: *const cl_image_format [by_ref], width: usize, height: usize, depth: usize,
+                row_pitch: usize, slice_pitch: usize, host_ptr: *mut c_void [pointer],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "1.0"] [on mem]
+            fn clRetainMemObject(mem: cl_mem [retain]) -> cl_int [status];
+            [export "1.0"] [on mem]
+            fn clReleaseMemObject(mem: cl_mem [release]) -> cl_int [status];
+            [export "1.0"] [on context]
+            fn clGetSupportedImageFormats(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                image_type: cl_mem_object_type [named MEM_OBJECT_TYPES], num_entries: cl_uint,
+                formats: *mut cl_image_format [array_out num_entries num_formats],
+                num_formats: *mut cl_uint [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on mem]
+            fn clGetMemObjectInfo(
+                mem: cl_mem [handle], param_name: cl_mem_info [query MEM_INFO], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on image]
+            fn clGetImageInfo(
+                image: cl_mem [handle], param_name: cl_image_info [query IMAGE_INFO], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on context]
+            fn clCreateSampler(
+                context: cl_context [handle], normalized_coords: cl_bool [named BOOLEANS],
+                addressing_mode: cl_addressing_mode [named ADDRESSING_MODES],
+                filter_mode: cl_filter_mode [named FILTER_MODES], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_sampler [new];
+            [export "1.0"] [on sampler]
+            fn clRetainSampler(sampler: cl_sampler [retain]) -> cl_int [status];
+            [export "1.0"] [on sampler]
+            fn clReleaseSampler(sampler: cl_sampler [release]) -> cl_int [status];
+            [export "1.0"] [on sampler]
+            fn clGetSamplerInfo(
+                sampler: cl_sampler [handle], param_name: cl_sampler_info [query SAMPLER_INFO],
+                size: usize, value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on context]
+            fn clCreateProgramWithSource(
+                context: cl_context [handle], count: cl_uint,
+                strings: *const *const c_char [array count], lengths: *const usize [array count],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_program [new];
+            [export "1.0"] [on context]
+            fn clCreateProgramWithBinary(
+                context: cl_context [handle], num_devices: cl_uint,
+                devices: *const cl_device_id [handles num_devices],
+                lengths: *const usize [array num_devices],
+                binaries: *const *const u8 [array num_devices],
+                binary_status: *mut cl_int [pointer], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_program [new];
+            [export "1.0"] [on program]
+            fn clRetainProgram(program: cl_program [retain]) -> cl_int [status];
+            [export "1.0"] [on program]
+            fn clReleaseProgram(program: cl_program [release]) -> cl_int [status];
+            [export "1.0"] [on program]
+            fn clBuildProgram(
+                program: cl_program [handle], num_devices: cl_uint,
+                devices: *const cl_device_id [handles num_devices], options: *const c_char [string],
+                notify: ProgramNotify [callback], user_data: *mut c_void [pointer]
+            ) -> cl_int [status];
+            [export "1.0"] [special]
+            fn clUnloadCompiler() -> cl_int [status];
+            [export "1.0"] [on program]
+            fn clGetProgramInfo(
+                program: cl_program [handle], param_name: cl_program_info [query PROGRAM_INFO],
+                size: usize, value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on program]
+            fn clGetProgramBuildInfo(
+                program: cl_program [handle], device: cl_device_id [handle],
+                param_name: cl_program_build_info [query PROGRAM_BUILD_INFO], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on program]
+            fn clCreateKernel(
+                program: cl_program [handle], kernel_name: *const c_char [string],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_kernel [new];
+            [export "1.0"] [on program]
+            fn clCreateKernelsInProgram(
+                program: cl_program [handle], num_entries: cl_uint,
+                kernels: *mut cl_kernel [new_handles num_entries num_kernels],
+                num_kernels: *mut cl_uint [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on kernel]
+            fn clRetainKernel(kernel: cl_kernel [retain]) -> cl_int [status];
+            [export "1.0"] [on kernel]
+            fn clReleaseKernel(kernel: cl_kernel [release]) -> cl_int [status];
+            [export "1.0"] [on kernel]
+            fn clSetKernelArg(
+                kernel: cl_kernel [handle], arg_index: cl_uint, arg_size: usize,
+                arg_value: *const c_void [bytes arg_size]
+            ) -> cl_int [status];
+            [export "1.0"] [on kernel]
+            fn clGetKernelInfo(
+                kernel: cl_kernel [handle], param_name: cl_kernel_info [query KERNEL_INFO],
+                size: usize, value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on kernel]
+            fn clGetKernelWorkGroupInfo(
+                kernel: cl_kernel [handle], device: cl_device_id [optional_handle],
+                param_name: cl_kernel_work_group_info [query KERNEL_WORK_GROUP_INFO], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [special]
+            fn clWaitForEvents(
+                num_events: cl_uint, events: *const cl_event [handles num_events]
+            ) -> cl_int [status];
+            [export "1.0"] [on event]
+            fn clGetEventInfo(
+                event: cl_event [handle], param_name: cl_event_info [query EVENT_INFO], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on event]
+            fn clRetainEvent(event: cl_event [retain]) -> cl_int [status];
+            [export "1.0"] [on event]
+            fn clReleaseEvent(event: cl_event [release]) -> cl_int [status];
+            [export "1.0"] [on event]
+            fn clGetEventProfilingInfo(
+                event: cl_event [handle], param_name: cl_profiling_info [query PROFILING_INFO],
+                size: usize, value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clFlush(queue: cl_command_queue [handle]) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clFinish(queue: cl_command_queue [handle]) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueReadBuffer(
+                queue: cl_command_queue [handle], buffer: cl_mem [handle],
+                blocking: cl_bool [blocking], offset: usize, size: usize,
+                ptr: *mut c_void [pointer], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueWriteBuffer(
+                queue: cl_command_queue [handle], buffer: cl_mem [handle],
+                blocking: cl_bool [blocking], offset: usize, size: usize,
+                ptr: *const c_void [pointer], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueCopyBuffer(
+                queue: cl_command_queue [handle], src: cl_mem [handle], dst: cl_mem [handle],
+                src_offset: usize, dst_offset: usize, size: usize, num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueReadImage(
+                queue: cl_command_queue [handle], image: cl_mem [handle],
+                blocking: cl_bool [blocking], origin: *const usize [triple],
+                region: *const usize [triple], row_pitch: usize, slice_pitch: usize,
+                ptr: *mut c_void [pointer], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueWriteImage(
+                queue: cl_command_queue [handle], image: cl_mem [handle],
+                blocking: cl_bool [blocking], origin: *const usize [triple],
+                region: *const usize [triple], row_pitch: usize, slice_pitch: usize,
+                ptr: *const c_void [pointer], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueCopyImage(
+                queue: cl_command_queue [handle], src: cl_mem [handle], dst: cl_mem [handle],
+                src_origin: *const usize [triple], dst_origin: *const usize [triple],
+                region: *const usize [triple], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueCopyImageToBuffer(
+                queue: cl_command_queue [handle], src: cl_mem [handle], dst: cl_mem [handle],
+                src_origin: *const usize [triple], region: *const usize [triple], dst_offset: usize,
+                num_events: cl_uint, wait_list: *const cl_event [wait_list num_events],
+                event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueCopyBufferToImage(
+                queue: cl_command_queue [handle], src: cl_mem [handle], dst: cl_mem [handle],
+                src_offset: usize, dst_origin: *const usize [triple], region: *const usize [triple],
+                num_events: cl_uint, wait_list: *const cl_event [wait_list num_events],
+                event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueMapBuffer(
+                queue: cl_command_queue [handle], buffer: cl_mem [handle],
+                blocking: cl_bool [blocking], map_flags: cl_map_flags [flags MAP_FLAGS],
+                offset: usize, size: usize, num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> *mut c_void [mapped];
+            [export "1.0"] [on queue]
+            fn clEnqueueMapImage(
+                queue: cl_command_queue [handle], image: cl_mem [handle],
+                blocking: cl_bool [blocking], map_flags: cl_map_flags [flags MAP_FLAGS],
+                origin: *const usize [triple], region: *const usize [triple],
+                row_pitch: *mut usize [out], slice_pitch: *mut usize [out], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> *mut c_void [mapped];
+            [export "1.0"] [on queue]
+            fn clEnqueueUnmapMemObject(
+                queue: cl_command_queue [handle], mem: cl_mem [handle],
+                mapped_ptr: *mut c_void [pointer], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueNDRangeKernel(
+                queue: cl_command_queue [handle], kernel: cl_kernel [handle], work_dim: cl_uint,
+                global_offset: *const usize [array work_dim],
+                global_size: *const usize [array work_dim],
+                local_size: *const usize [array work_dim], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueTask(
+                queue: cl_command_queue [handle], kernel: cl_kernel [handle], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueNativeKernel(
+                queue: cl_command_queue [handle], user_func: NativeKernel [callback],
+                args: *mut c_void [pointer], args_size: usize, num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems],
+                mem_locations: *const *const c_void [array num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueMarker(
+                queue: cl_command_queue [handle], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueWaitForEvents(
+                queue: cl_command_queue [handle], num_events: cl_uint,
+                events: *const cl_event [handles num_events]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueBarrier(queue: cl_command_queue [handle]) -> cl_int [status];
+            [export "1.0"] [special]
+            fn clGetExtensionFunctionAddress(name: *const c_char [string]) -> *mut c_void [address];
+            [export "1.0"] [on context]
+            fn clCreateFromGLBuffer(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                gl_buffer: cl_GLuint, errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "1.0"] [on context]
+            fn clCreateFromGLTexture2D(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                target: cl_GLenum, mip_level: cl_GLint, texture: cl_GLuint,
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "1.0"] [on context]
+            fn clCreateFromGLTexture3D(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                target: cl_GLenum, mip_level: cl_GLint, texture: cl_GLuint,
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "1.0"] [on context]
+            fn clCreateFromGLRenderbuffer(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                renderbuffer: cl_GLuint, errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "1.0"] [on mem]
+            fn clGetGLObjectInfo(
+                mem: cl_mem [handle], gl_object_type: *mut cl_gl_object_type [out],
+                gl_object_name: *mut cl_GLuint [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on mem]
+            fn clGetGLTextureInfo(
+                mem: cl_mem [handle], param_name: cl_gl_texture_info [query GL_TEXTURE_INFO],
+                size: usize, value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueAcquireGLObjects(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.0"] [on queue]
+            fn clEnqueueReleaseGLObjects(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export_elf "1.0"] [special]
+            fn clGetGLContextInfoKHR(
+                properties: *const cl_context_properties [properties CONTEXT_PROPERTIES],
+                param_name: cl_gl_context_info [query GL_CONTEXT_INFO], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [hidden] [on platform]
+            fn clGetDeviceIDsFromD3D10KHR(
+                platform: cl_platform_id [optional_handle], source: cl_uint,
+                object: *mut c_void [pointer], device_set: cl_uint, num_entries: cl_uint,
+                devices: *mut cl_device_id [handles_out num_entries num_devices],
+                num_devices: *mut cl_uint [out]
+            ) -> cl_int [status];
+            [hidden] [on context]
+            fn clCreateFromD3D10BufferKHR(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                resource: *mut c_void [pointer], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [hidden] [on context]
+            fn clCreateFromD3D10Texture2DKHR(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                resource: *mut c_void [pointer], subresource: cl_uint,
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [hidden] [on context]
+            fn clCreateFromD3D10Texture3DKHR(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                resource: *mut c_void [pointer], subresource: cl_uint,
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [hidden] [on queue]
+            fn clEnqueueAcquireD3D10ObjectsKHR(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [hidden] [on queue]
+            fn clEnqueueReleaseD3D10ObjectsKHR(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.1"] [on event]
+            fn clSetEventCallback(
+                event: cl_event [handle], status: cl_int [named EXECUTION_STATUSES],
+                notify: EventNotify [callback], user_data: *mut c_void [pointer]
+            ) -> cl_int [status];
+            [export "1.1"] [on buffer]
+            fn clCreateSubBuffer(
+                buffer: cl_mem [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                create_type: cl_buffer_create_type [named BUFFER_CREATE_TYPES],
+                create_info: *const c_void [pointer], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "1.1"] [on mem]
+            fn clSetMemObjectDestructorCallback(
+                mem: cl_mem [handle], notify: MemDestructor [callback],
+                user_data: *mut c_void [pointer]
+            ) -> cl_int [status];
+            [export "1.1"] [on context]
+            fn clCreateUserEvent(
+                context: cl_context [handle], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_event [new];
+            [export "1.1"] [on event]
+            fn clSetUserEventStatus(
+                event: cl_event [handle], status: cl_int [named EXECUTION_STATUSES]
+            ) -> cl_int [status];
+            [export "1.1"] [on queue]
+            fn clEnqueueReadBufferRect(
+                queue: cl_command_queue [handle], buffer: cl_mem [handle],
+                blocking: cl_bool [blocking], buffer_origin: *const usize [triple],
+                host_origin: *const usize [triple], region: *const usize [triple],
+                buffer_row_pitch: usize, buffer_slice_pitch: usize, host_row_pitch: usize,
+                host_slice_pitch: usize, ptr: *mut c_void [pointer], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.1"] [on queue]
+            fn clEnqueueWriteBufferRect(
+                queue: cl_command_queue [handle], buffer: cl_mem [handle],
+                blocking: cl_bool [blocking], buffer_origin: *const usize [triple],
+                host_origin: *const usize [triple], region: *const usize [triple],
+                buffer_row_pitch: usize, buffer_slice_pitch: usize, host_row_pitch: usize,
+                host_slice_pitch: usize, ptr: *const c_void [pointer], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.1"] [on queue]
+            fn clEnqueueCopyBufferRect(
+                queue: cl_command_queue [handle], src: cl_mem [handle], dst: cl_mem [handle],
+                src_origin: *const usize [triple], dst_origin: *const usize [triple],
+                region: *const usize [triple], src_row_pitch: usize, src_slice_pitch: usize,
+                dst_row_pitch: usize, dst_slice_pitch: usize, num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export_elf "1.1"] [on device]
+            fn clCreateSubDevicesEXT(
+                device: cl_device_id [handle],
+                properties: *const cl_device_partition_property_ext [pointer], num_entries: cl_uint,
+                devices: *mut cl_device_id [new_handles num_entries num_devices],
+                num_devices: *mut cl_uint [out]
+            ) -> cl_int [status];
+            [export_elf "1.1"] [on device]
+            fn clRetainDeviceEXT(device: cl_device_id [retain]) -> cl_int [status];
+            [export_elf "1.1"] [on device]
+            fn clReleaseDeviceEXT(device: cl_device_id [release]) -> cl_int [status];
+            [export_elf "1.1"] [on context]
+            fn clCreateEventFromGLsyncKHR(
+                context: cl_context [handle], sync: *mut c_void [pointer],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_event [new];
+            [export "1.2"] [on device]
+            fn clCreateSubDevices(
+                device: cl_device_id [handle],
+                properties: *const cl_device_partition_property [pointer], num_entries: cl_uint,
+                devices: *mut cl_device_id [new_handles num_entries num_devices],
+                num_devices: *mut cl_uint [out]
+            ) -> cl_int [status];
+            [export "1.2"] [on device]
+            fn clRetainDevice(device: cl_device_id [retain]) -> cl_int [status];
+            [export "1.2"] [on device]
+            fn clReleaseDevice(device: cl_device_id [release]) -> cl_int [status];
+            [export "1.2"] [on context]
+            fn clCreateImage(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                format: *const cl_image_format [by_ref], desc: *const cl_image_desc [by_ref],
+                host_ptr: *mut c_void [pointer], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "1.2"] [on context]
+            fn clCreateProgramWithBuiltInKernels(
+                context: cl_context [handle], num_devices: cl_uint,
+                devices: *const cl_device_id [handles num_devices],
+                kernel_names: *const c_char [string], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_program [new];
+            [export "1.2"] [on program]
+            fn clCompileProgram(
+                program: cl_program [handle], num_devices: cl_uint,
+                devices: *const cl_device_id [handles num_devices], options: *const c_char [string],
+                num_headers: cl_uint, headers: *const cl_program [handles num_headers],
+                header_names: *const *const c_char [array num_headers],
+                notify: ProgramNotify [callback], user_data: *mut c_void [pointer]
+            ) -> cl_int [status];
+            [export "1.2"] [on context]
+            fn clLinkProgram(
+                context: cl_context [handle], num_devices: cl_uint,
+                devices: *const cl_device_id [handles num_devices], options: *const c_char [string],
+                num_programs: cl_uint, programs: *const cl_program [handles num_programs],
+                notify: ProgramNotify [callback], user_data: *mut c_void [pointer],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_program [new];
+            [export "1.2"] [on platform]
+            fn clUnloadPlatformCompiler(platform: cl_platform_id [handle]) -> cl_int [status];
+            [export "1.2"] [on kernel]
+            fn clGetKernelArgInfo(
+                kernel: cl_kernel [handle], arg_index: cl_uint,
+                param_name: cl_kernel_arg_info [query KERNEL_ARG_INFO], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "1.2"] [on queue]
+            fn clEnqueueFillBuffer(
+                queue: cl_command_queue [handle], buffer: cl_mem [handle],
+                pattern: *const c_void [bytes pattern_size], pattern_size: usize, offset: usize,
+                size: usize, num_events: cl_uint, wait_list: *const cl_event [wait_list num_events],
+                event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.2"] [on queue]
+            fn clEnqueueFillImage(
+                queue: cl_command_queue [handle], image: cl_mem [handle],
+                fill_color: *const c_void [pointer], origin: *const usize [triple],
+                region: *const usize [triple], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.2"] [on queue]
+            fn clEnqueueMigrateMemObjects(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems],
+                flags: cl_mem_migration_flags [flags MIGRATION_FLAGS], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.2"] [on queue]
+            fn clEnqueueMarkerWithWaitList(
+                queue: cl_command_queue [handle], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.2"] [on queue]
+            fn clEnqueueBarrierWithWaitList(
+                queue: cl_command_queue [handle], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "1.2"] [special]
+            fn clGetExtensionFunctionAddressForPlatform(
+                platform: cl_platform_id [optional_handle], name: *const c_char [string]
+            ) -> *mut c_void [address];
+            [export "1.2"] [on context]
+            fn clCreateFromGLTexture(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                target: cl_GLenum, mip_level: cl_GLint, texture: cl_GLuint,
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [hidden] [on platform]
+            fn clGetDeviceIDsFromD3D11KHR(
+                platform: cl_platform_id [optional_handle], source: cl_uint,
+                object: *mut c_void [pointer], device_set: cl_uint, num_entries: cl_uint,
+                devices: *mut cl_device_id [handles_out num_entries num_devices],
+                num_devices: *mut cl_uint [out]
+            ) -> cl_int [status];
+            [hidden] [on context]
+            fn clCreateFromD3D11BufferKHR(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                resource: *mut c_void [pointer], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [hidden] [on context]
+            fn clCreateFromD3D11Texture2DKHR(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                resource: *mut c_void [pointer], subresource: cl_uint,
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [hidden] [on context]
+            fn clCreateFromD3D11Texture3DKHR(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                resource: *mut c_void [pointer], subresource: cl_uint,
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [hidden] [on context]
+            fn clCreateFromDX9MediaSurfaceKHR(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                adapter_type: cl_uint, surface_info: *mut c_void [pointer], plane: cl_uint,
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [hidden] [on queue]
+            fn clEnqueueAcquireD3D11ObjectsKHR(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [hidden] [on queue]
+            fn clEnqueueReleaseD3D11ObjectsKHR(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [hidden] [on platform]
+            fn clGetDeviceIDsFromDX9MediaAdapterKHR(
+                platform: cl_platform_id [optional_handle], num_adapters: cl_uint,
+                adapter_types: *mut cl_uint [pointer], adapters: *mut c_void [pointer],
+                adapter_set: cl_uint, num_entries: cl_uint,
+                devices: *mut cl_device_id [handles_out num_entries num_devices],
+                num_devices: *mut cl_uint [out]
+            ) -> cl_int [status];
+            [hidden] [on queue]
+            fn clEnqueueAcquireDX9MediaSurfacesKHR(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [hidden] [on queue]
+            fn clEnqueueReleaseDX9MediaSurfacesKHR(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export_elf "1.0"] [on context]
+            fn clCreateFromEGLImageKHR(
+                context: cl_context [handle], display: *mut c_void [pointer],
+                image: *mut c_void [pointer], flags: cl_mem_flags [flags MEM_FLAGS],
+                properties: *const cl_egl_image_properties_khr [pointer],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export_elf "1.0"] [on queue]
+            fn clEnqueueAcquireEGLObjectsKHR(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export_elf "1.0"] [on queue]
+            fn clEnqueueReleaseEGLObjectsKHR(
+                queue: cl_command_queue [handle], num_mems: cl_uint,
+                mems: *const cl_mem [handles num_mems], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export_elf "1.0"] [on context]
+            fn clCreateEventFromEGLSyncKHR(
+                context: cl_context [handle], sync: *mut c_void [pointer],
+                display: *mut c_void [pointer], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_event [new];
+            [export "2.0"] [on context]
+            fn clCreateCommandQueueWithProperties(
+                context: cl_context [handle], device: cl_device_id [handle],
+                properties: *const cl_queue_properties [properties QUEUE_INFO],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_command_queue [new];
+            [export "2.0"] [on context]
+            fn clCreatePipe(
+                context: cl_context [handle], flags: cl_mem_flags [flags MEM_FLAGS],
+                packet_size: cl_uint, max_packets: cl_uint,
+                properties: *const cl_pipe_properties [properties PIPE_INFO],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "2.0"] [on pipe]
+            fn clGetPipeInfo(
+                pipe: cl_mem [handle], param_name: cl_pipe_info [query PIPE_INFO], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "2.0"] [on context]
+            fn clSVMAlloc(
+                context: cl_context [handle], flags: cl_svm_mem_flags [flags MEM_FLAGS],
+                size: usize, alignment: cl_uint
+            ) -> *mut c_void [address];
+            [export "2.0"] [on context]
+            fn clSVMFree(context: cl_context [handle], svm_ptr: *mut c_void [pointer]) -> () [void];
+            [export "2.0"] [on queue]
+            fn clEnqueueSVMFree(
+                queue: cl_command_queue [handle], num_pointers: cl_uint,
+                pointers: *mut *mut c_void [array num_pointers], notify: SvmFreeNotify [callback],
+                user_data: *mut c_void [pointer], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "2.0"] [on queue]
+            fn clEnqueueSVMMemcpy(
+                queue: cl_command_queue [handle], blocking: cl_bool [blocking],
+                dst_ptr: *mut c_void [pointer], src_ptr: *const c_void [pointer], size: usize,
+                num_events: cl_uint, wait_list: *const cl_event [wait_list num_events],
+                event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "2.0"] [on queue]
+            fn clEnqueueSVMMemFill(
+                queue: cl_command_queue [handle], svm_ptr: *mut c_void [pointer],
+                pattern: *const c_void [bytes pattern_size], pattern_size: usize, size: usize,
+                num_events: cl_uint, wait_list: *const cl_event [wait_list num_events],
+                event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "2.0"] [on queue]
+            fn clEnqueueSVMMap(
+                queue: cl_command_queue [handle], blocking: cl_bool [blocking],
+                map_flags: cl_map_flags [flags MAP_FLAGS], svm_ptr: *mut c_void [pointer],
+                size: usize, num_events: cl_uint, wait_list: *const cl_event [wait_list num_events],
+                event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "2.0"] [on queue]
+            fn clEnqueueSVMUnmap(
+                queue: cl_command_queue [handle], svm_ptr: *mut c_void [pointer],
+                num_events: cl_uint, wait_list: *const cl_event [wait_list num_events],
+                event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "2.0"] [on context]
+            fn clCreateSamplerWithProperties(
+                context: cl_context [handle],
+                properties: *const cl_sampler_properties [properties SAMPLER_INFO],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_sampler [new];
+            [export "2.0"] [on kernel]
+            fn clSetKernelArgSVMPointer(
+                kernel: cl_kernel [handle], arg_index: cl_uint, arg_value: *const c_void [pointer]
+            ) -> cl_int [status];
+            [export "2.0"] [on kernel]
+            fn clSetKernelExecInfo(
+                kernel: cl_kernel [handle],
+                param_name: cl_kernel_exec_info [named KERNEL_EXEC_INFO], size: usize,
+                value: *const c_void [bytes size]
+            ) -> cl_int [status];
+            [export_elf "2.0"] [on kernel]
+            fn clGetKernelSubGroupInfoKHR(
+                kernel: cl_kernel [handle], device: cl_device_id [optional_handle],
+                param_name: cl_kernel_sub_group_info [query KERNEL_SUB_GROUP_INFO],
+                input_size: usize, input: *const c_void [bytes input_size], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "2.1"] [on kernel]
+            fn clCloneKernel(
+                kernel: cl_kernel [handle], errcode_ret: *mut cl_int [errcode]
+            ) -> cl_kernel [new];
+            [export "2.1"] [on context]
+            fn clCreateProgramWithIL(
+                context: cl_context [handle], il: *const c_void [bytes length], length: usize,
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_program [new];
+            [export "2.1"] [on queue]
+            fn clEnqueueSVMMigrateMem(
+                queue: cl_command_queue [handle], num_pointers: cl_uint,
+                pointers: *const *const c_void [array num_pointers],
+                sizes: *const usize [array num_pointers],
+                flags: cl_mem_migration_flags [flags MIGRATION_FLAGS], num_events: cl_uint,
+                wait_list: *const cl_event [wait_list num_events], event: *mut cl_event [event_out]
+            ) -> cl_int [status];
+            [export "2.1"] [on device]
+            fn clGetDeviceAndHostTimer(
+                device: cl_device_id [handle], device_timestamp: *mut cl_ulong [out],
+                host_timestamp: *mut cl_ulong [out]
+            ) -> cl_int [status];
+            [export "2.1"] [on device]
+            fn clGetHostTimer(
+                device: cl_device_id [handle], host_timestamp: *mut cl_ulong [out]
+            ) -> cl_int [status];
+            [export "2.1"] [on kernel]
+            fn clGetKernelSubGroupInfo(
+                kernel: cl_kernel [handle], device: cl_device_id [optional_handle],
+                param_name: cl_kernel_sub_group_info [query KERNEL_SUB_GROUP_INFO],
+                input_size: usize, input: *const c_void [bytes input_size], size: usize,
+                value: *mut c_void [info_value size], size_ret: *mut usize [out]
+            ) -> cl_int [status];
+            [export "2.1"] [on context]
+            fn clSetDefaultDeviceCommandQueue(
+                context: cl_context [handle], device: cl_device_id [handle],
+                queue: cl_command_queue [handle]
+            ) -> cl_int [status];
+            [export "2.2"] [on program]
+            fn clSetProgramReleaseCallback(
+                program: cl_program [handle], notify: ProgramNotify [callback],
+                user_data: *mut c_void [pointer]
+            ) -> cl_int [status];
+            [export "2.2"] [on program]
+            fn clSetProgramSpecializationConstant(
+                program: cl_program [handle], spec_id: cl_uint, size: usize,
+                value: *const c_void [bytes size]
+            ) -> cl_int [status];
+            [export "3.0"] [on context]
+            fn clCreateBufferWithProperties(
+                context: cl_context [handle],
+                properties: *const cl_mem_properties [properties MEM_PROPERTIES],
+                flags: cl_mem_flags [flags MEM_FLAGS], size: usize, host_ptr: *mut c_void [pointer],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "3.0"] [on context]
+            fn clCreateImageWithProperties(
+                context: cl_context [handle],
+                properties: *const cl_mem_properties [properties MEM_PROPERTIES],
+                flags: cl_mem_flags [flags MEM_FLAGS], format: *const cl_image_format [by_ref],
+                desc: *const cl_image_desc [by_ref], host_ptr: *mut c_void [pointer],
+                errcode_ret: *mut cl_int [errcode]
+            ) -> cl_mem [new];
+            [export "3.0"] [on context]
+            fn clSetContextDestructorCallback(
+                context: cl_context [handle], notify: ContextDestructor [callback],
+                user_data: *mut c_void [pointer]
+            ) -> cl_int [status];
+            [export "3.1"] [on queue]
+            fn clGetKernelSuggestedLocalWorkSize(
+                queue: cl_command_queue [handle], kernel: cl_kernel [handle], work_dim: cl_uint,
+                global_offset: *const usize [array work_dim],
+                global_size: *const usize [array work_dim], suggested_size: *mut usize [pointer]
+            ) -> cl_int [status];
+        }
+    };
+}
