@@ -1,1 +1,21 @@
-//! Vendor files, cloison.toml and policy.
+//! Vendor files, `cloison.toml` and policy.
+//!
+//! Every part of Cloison reads its settings through [`settings`]. Nothing here fails: what cannot be
+//! understood becomes a [`Problem`], and the rest still applies.
+#![forbid(unsafe_code)]
+
+mod devices;
+mod file;
+mod keys;
+mod pattern;
+mod rules;
+mod settings;
+mod text;
+
+pub use devices::{DeviceFacts, DeviceFilter, DeviceKind};
+pub use pattern::Pattern;
+pub use rules::{Isolation, VendorRules};
+pub use settings::{
+    Assignment, Backend, Cpu, Isolate, OnError, Origin, Problem, Settings, Trace, report_problems,
+    settings,
+};

@@ -1,0 +1,156 @@
+//! Starting a program that is not our child.
+//!
+//! A child made with no exit signal is invisible to `SIGCHLD` and `wait()`, but only until it calls
+//! `exec`. So such a child starts the program and exits. It borrows our memory as after `vfork`, so
+//! the cost does not grow with the application, and no `atfork` handler runs.
+
+use std::ffi::{CString, OsStr, c_char, c_int, c_void};
+use std::fs::File;
+use std::io;
+use std::mem::zeroed;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::ptr::null_mut;
+
+use super::{Command, LIFELINE_FD, Output};
+
+const FIRST_FREE_FD: RawFd = LIFELINE_FD + 1;
+const STACK_BYTES: usize = 256 << 10;
+
+/// Neither end is a standard descriptor, even if the application has closed those.
+pub(super) fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    Ok((duplicate(ours.as_fd())?.into(), duplicate(theirs.as_fd())?))
+}
+
+fn duplicate(descriptor: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    // SAFETY: the descriptor is open.
+    match unsafe { libc::fcntl(descriptor.as_raw_fd(), libc::F_DUPFD_CLOEXEC, FIRST_FREE_FD) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: the copy is new, so nobody else owns it.
+        copy => Ok(unsafe { OwnedFd::from_raw_fd(copy) }),
+    }
+}
+
+fn open_output(output: &Output, own: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    match output {
+        Output::Discard => open_null(),
+        Output::Inherit => duplicate(own).or_else(|_| open_null()),
+        Output::File(file) => duplicate(file.as_fd()),
+    }
+}
+
+fn open_null() -> io::Result<OwnedFd> {
+    duplicate(File::options().read(true).write(true).open("/dev/null")?.as_fd())
+}
+
+/// A null-terminated array of C strings.
+struct Strings {
+    pointers: Vec<*mut c_char>,
+    _owner: Vec<CString>,
+}
+
+impl Strings {
+    fn new(items: impl Iterator<Item = Vec<u8>>) -> io::Result<Self> {
+        let owner = items.map(CString::new).collect::<Result<Vec<_>, _>>()?;
+        let pointers = owner.iter().map(|it| it.as_ptr().cast_mut()).chain([null_mut()]).collect();
+        Ok(Self { pointers, _owner: owner })
+    }
+}
+
+/// All that the go-between needs, since it must not allocate.
+struct Plan {
+    arguments: Strings,
+    environment: Strings,
+    /// What becomes descriptor 0, 1 and so on. All are above those numbers.
+    descriptors: [OwnedFd; FIRST_FREE_FD as usize],
+}
+
+pub(super) fn detached(command: &Command, channel: OwnedFd, lifeline: OwnedFd) -> io::Result<()> {
+    let program: &OsStr = command.program.as_ref();
+    let arguments = [program].into_iter().chain(command.arguments.iter().map(AsRef::as_ref));
+    let assignments = command.environment.iter();
+    let plan = Plan {
+        arguments: Strings::new(arguments.map(|it| it.as_bytes().to_vec()))?,
+        environment: Strings::new(
+            assignments.map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()),
+        )?,
+        descriptors: [
+            open_null()?,
+            open_output(&command.stdout, io::stdout().as_fd())?,
+            open_output(&command.stderr, io::stderr().as_fd())?,
+            channel,
+            lifeline,
+        ],
+    };
+    let child = start_go_between(&plan)?;
+
+    let mut status = 0;
+    // SAFETY: the pointer is to a live local.
+    while unsafe { libc::waitpid(child, &mut status, libc::__WALL) } == -1
+        && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+    {}
+    match libc::WEXITSTATUS(status) {
+        0 => Ok(()),
+        errno => Err(io::Error::from_raw_os_error(errno)),
+    }
+}
+
+fn start_go_between(plan: &Plan) -> io::Result<libc::pid_t> {
+    let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / size_of::<u128>());
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end.cast();
+    let plan = std::ptr::from_ref(plan).cast_mut().cast();
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK;
+    // SAFETY: this thread sleeps until the child has exited, so the stack and the plan outlive it.
+    // With every signal blocked, none of the application's handlers runs in the child.
+    unsafe {
+        let (mut all, mut before) = (zeroed(), zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let mut child = libc::clone(go_between, top, flags, plan);
+        if child == -1 {
+            // Emulators and some sandboxes allow only the usual exit signal.
+            child = libc::clone(go_between, top, flags | libc::SIGCHLD, plan);
+        }
+        let error = io::Error::last_os_error();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
+        if child == -1 { Err(error) } else { Ok(child) }
+    }
+}
+
+/// Returns an `errno` value, which becomes its exit status.
+extern "C" fn go_between(plan: *mut c_void) -> c_int {
+    // SAFETY: the argument is the sleeping parent's plan. This process has a descriptor table of its
+    // own, and none of these calls allocates or takes a lock.
+    unsafe {
+        let plan = &*plan.cast::<Plan>();
+        for (number, descriptor) in (0..).zip(&plan.descriptors) {
+            libc::dup2(descriptor.as_raw_fd(), number);
+        }
+        if libc::syscall(libc::SYS_close_range, FIRST_FREE_FD, u32::MAX, 0) != 0 {
+            for descriptor in FIRST_FREE_FD..libc::sysconf(libc::_SC_OPEN_MAX).min(1 << 16) as c_int
+            {
+                libc::syscall(libc::SYS_close, descriptor);
+            }
+        }
+        libc::setsid();
+
+        let (mut attributes, mut all, mut none) = (zeroed(), zeroed(), zeroed());
+        libc::sigfillset(&mut all);
+        libc::sigemptyset(&mut none);
+        libc::posix_spawnattr_init(&mut attributes);
+        libc::posix_spawnattr_setsigdefault(&mut attributes, &all);
+        libc::posix_spawnattr_setsigmask(&mut attributes, &none);
+        let flags = libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK;
+        libc::posix_spawnattr_setflags(&mut attributes, flags as _);
+        libc::posix_spawn(
+            &mut 0,
+            plan.arguments.pointers[0],
+            std::ptr::null(),
+            &attributes,
+            plan.arguments.pointers.as_ptr(),
+            plan.environment.pointers.as_ptr(),
+        )
+    }
+}

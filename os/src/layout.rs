@@ -1,0 +1,77 @@
+//! Finding the rest of an installation from the library or executable that holds this code.
+
+use std::ffi::{CStr, OsStr, c_void};
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// Relative to our own folder: a prefix such as `target/dist`, then `/usr/lib` or `/usr/bin`, then
+/// `/usr/lib/x86_64-linux-gnu`, then beside us.
+const HELPER_FOLDERS: &[&str] = &["../libexec", "../libexec/cloison", "../../libexec/cloison", "."];
+
+fn module_at(address: *const c_void) -> Option<libc::Dl_info> {
+    // SAFETY: Dl_info is plain data, and dladdr accepts any address.
+    unsafe {
+        let mut info = std::mem::zeroed();
+        (libc::dladdr(address, &mut info) != 0).then_some(info)
+    }
+}
+
+fn own_module() -> Option<libc::Dl_info> {
+    module_at(own_module as *const c_void)
+}
+
+/// Whether this code is in a shared library rather than in the executable.
+pub fn in_shared_library() -> bool {
+    // SAFETY: getauxval only reads the auxiliary vector.
+    let executable = module_at(unsafe { libc::getauxval(libc::AT_PHDR) } as *const c_void);
+    own_module().zip(executable).is_some_and(|(own, main)| own.dli_fbase != main.dli_fbase)
+}
+
+/// The library or executable that holds this code, with symbolic links resolved.
+pub fn own_file() -> Option<PathBuf> {
+    if !in_shared_library() {
+        return std::env::current_exe().ok();
+    }
+    let module = own_module()?;
+    // SAFETY: a loaded module's name is a C string that lives as long as the module.
+    let name = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(module.dli_fname) }.to_bytes()));
+    // A relative name was relative to a working directory that may since have changed.
+    let mapped = name.is_relative().then(|| mapped_file(module.dli_fbase as usize)).flatten();
+    let file = mapped.as_deref().unwrap_or(name);
+    fs::canonicalize(file).ok()
+}
+
+fn mapped_file(base: usize) -> Option<PathBuf> {
+    let maps = fs::read("/proc/self/maps").ok()?;
+    let start = format!("{base:08x}-");
+    let line = maps.split(|&byte| byte == b'\n').find(|it| it.starts_with(start.as_bytes()))?;
+    let name = &line[line.iter().position(|&byte| byte == b'/')?..];
+    Some(OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into())
+}
+
+/// The path of a helper executable such as `cloison-host`, if it is installed with us.
+pub fn helper(name: &str) -> Option<PathBuf> {
+    // Cargo builds executables one folder above its test binaries.
+    let beside_tests = (!in_shared_library()).then_some("..");
+    find(HELPER_FOLDERS.iter().copied().chain(beside_tests), name)
+}
+
+/// The path of one of our libraries, such as `libcloison_icd.so`, if it is installed with us.
+pub fn library(name: &str) -> Option<PathBuf> {
+    let multiarch = format!("../lib/{}-linux-gnu", std::env::consts::ARCH);
+    find([".", "../lib", "../lib64", &multiarch, "../../lib64", &format!("../{multiarch}")], name)
+}
+
+fn find<'a>(folders: impl IntoIterator<Item = &'a str>, name: &str) -> Option<PathBuf> {
+    let own = own_file()?;
+    // A library copied to /tmp/x must not run what a stranger put in /tmp/libexec.
+    let trusted = [0, crate::dirs::effective_user(), fs::metadata(&own).ok()?.uid()];
+    folders.into_iter().find_map(|folder| {
+        let folder = fs::canonicalize(own.parent()?.join(folder)).ok()?;
+        let file = fs::metadata(folder.join(name)).ok()?;
+        let owners = [file.uid(), fs::metadata(&folder).ok()?.uid()];
+        (file.is_file() && owners.iter().all(|it| trusted.contains(it))).then(|| folder.join(name))
+    })
+}

@@ -1,0 +1,228 @@
+//! The settings, and the order in which their sources apply.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Once, OnceLock};
+use std::time::Duration;
+
+use crate::keys::{KEYS, Key, Value};
+use crate::rules::{Rule, VendorRules};
+use crate::{DeviceFilter, Pattern, file, text};
+
+/// Each field has a key of the same name in `cloison.toml`, and a variable `CLOISON_NAME`.
+/// To add one, add a field here and a row to `KEYS`.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub cpu: Cpu,
+    /// The built-in device says that it is a GPU, for clients that refuse CPUs.
+    pub cpu_as_gpu: bool,
+    pub backend: Backend,
+    pub isolate: Isolate,
+    /// How long a call to an isolated vendor may take.
+    pub call_timeout: Option<Duration>,
+    /// How long a vendor's first trial may take, if not the default.
+    pub probe_timeout: Option<Duration>,
+    pub devices: Option<DeviceFilter>,
+    /// `1`, `all` or kinds separated by commas, in lower case; `None` when validation is off.
+    pub validate: Option<String>,
+    /// The file that receives findings.
+    pub report: Option<PathBuf>,
+    /// What a validation error does besides being reported.
+    pub on_error: OnError,
+    /// The status to exit with if validation found errors.
+    pub exit_code: Option<u8>,
+    /// The file that lists findings not to report.
+    pub suppress: Option<PathBuf>,
+    pub trace: Trace,
+    /// Where a table of calls and their times goes at exit.
+    pub trace_summary: Trace,
+    /// The folder that receives the sources of programs.
+    pub dump: Option<PathBuf>,
+    /// A `tracing-subscriber` filter.
+    pub log: Option<String>,
+
+    /// The configuration files that were read.
+    pub files: Vec<PathBuf>,
+    /// The values in force that are not defaults.
+    pub assignments: Vec<Assignment>,
+    pub problems: Vec<Problem>,
+    pub(crate) rules: Vec<Rule>,
+}
+
+/// Whether the built-in device is listed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cpu {
+    #[default]
+    On,
+    Off,
+    /// No vendor is loaded.
+    Only,
+}
+
+/// The built-in device's code generator.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Backend {
+    #[default]
+    Auto,
+    Cranelift,
+    Llvm,
+}
+
+/// Which vendors run in a process of their own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Isolate {
+    #[default]
+    Auto,
+    All,
+    None,
+    /// These always, and the others as under `Auto`.
+    Vendors(Vec<Pattern>),
+}
+
+/// What a validation error does besides being reported.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnError {
+    #[default]
+    Continue,
+    Abort,
+    /// Stop in the debugger.
+    Break,
+}
+
+/// Where calls are traced to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Trace {
+    #[default]
+    Off,
+    Stderr,
+    File(PathBuf),
+}
+
+/// Where a value was given.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    File(PathBuf),
+    Line(PathBuf, usize),
+    Variable(String),
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => write!(f, "{}", path.display()),
+            Self::Line(path, line) => write!(f, "{}:{line}", path.display()),
+            Self::Variable(name) => f.write_str(name),
+        }
+    }
+}
+
+/// A value in force, in the form that its variable takes. Passing these to a helper process gives
+/// it the application's settings, those from rules for one application included.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    pub variable: String,
+    pub value: String,
+    pub origin: Origin,
+}
+
+/// Something that was ignored, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub origin: Origin,
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.origin, self.message)
+    }
+}
+
+/// This process's settings, read on first use.
+pub fn settings() -> &'static Settings {
+    static SETTINGS: OnceLock<Settings> = OnceLock::new();
+    SETTINGS.get_or_init(|| Settings::for_application(cloison_os::env::application_names))
+}
+
+/// Prints the problems in this process's settings, the first time that it is called.
+pub fn report_problems() {
+    static REPORTED: Once = Once::new();
+    REPORTED.call_once(|| settings().problems.iter().for_each(cloison_os::stderr::warn));
+}
+
+impl Settings {
+    /// The settings that an application of these names would get on this machine.
+    pub fn for_application(names: impl FnOnce() -> Vec<String>) -> Self {
+        let named = cloison_os::env::paths("CLOISON_CONFIG");
+        let files = if named.is_empty() { files_in(&cloison_os::dirs::config()) } else { named };
+        let names = if files.is_empty() { Vec::new() } else { names() };
+        Self::read(&files, &names, cloison_os::env::var)
+    }
+
+    /// Applies the files in order, then the environment.
+    pub fn read(
+        files: &[PathBuf],
+        application: &[String],
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Self {
+        let mut settings = Self::default();
+        for path in files {
+            match text::read(path) {
+                Ok(source) => {
+                    file::apply(&mut settings, path, &source, application);
+                    settings.files.push(path.clone());
+                }
+                Err(error) => settings.complain(Origin::File(path.clone()), error.to_string()),
+            }
+        }
+        for key in KEYS {
+            let name = key.variable();
+            if let Some(text) = variable(&name).filter(|text| !text.trim().is_empty()) {
+                settings.assign(key, &text, Origin::Variable(name));
+            }
+        }
+        settings
+    }
+
+    /// The rules for a vendor that goes by these names, later ones overriding earlier ones.
+    pub fn rules_for(&self, names: &[&str]) -> VendorRules {
+        let mut merged = VendorRules::default();
+        for rule in self.rules.iter().filter(|rule| rule.vendor.matches_any(names)) {
+            merged.overlay(&rule.rules);
+        }
+        merged
+    }
+
+    pub(crate) fn assign(&mut self, key: &Key, text: &str, origin: Origin) {
+        let text = text.trim();
+        let file = match &origin {
+            Origin::Line(path, _) => Some(path.as_path()),
+            _ => None,
+        };
+        match (key.set)(self, Value { text, file }) {
+            Ok(()) => {
+                let variable = key.variable();
+                self.assignments.retain(|earlier| earlier.variable != variable);
+                self.assignments.push(Assignment { variable, value: text.to_owned(), origin });
+            }
+            Err(expected) => {
+                let message = format!("{text:?} is ignored: `{}` takes {expected}", key.name);
+                self.complain(origin, message);
+            }
+        }
+    }
+
+    pub(crate) fn complain(&mut self, origin: Origin, message: String) {
+        self.problems.push(Problem { origin, message });
+    }
+}
+
+/// In each folder, `cloison.toml` and then the drop-ins in `conf.d`, by name.
+fn files_in(folders: &[PathBuf]) -> Vec<PathBuf> {
+    let in_folder = |folder: &Path| {
+        let main = text::files_with_extension(folder, "toml").unwrap_or_default().into_iter();
+        main.filter(|path| path.file_stem().is_some_and(|it| it.eq_ignore_ascii_case("cloison")))
+            .chain(text::files_with_extension(&folder.join("conf.d"), "toml").unwrap_or_default())
+    };
+    folders.iter().flat_map(|folder| in_folder(folder)).collect()
+}
