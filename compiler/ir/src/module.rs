@@ -1,0 +1,91 @@
+//! A program: functions, variables, and what the API reports about kernels.
+
+use crate::{Arena, FuncId, Function, GlobalId, Linkage, Loc, Space};
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub functions: Arena<FuncId, Function>,
+    pub globals: Arena<GlobalId, Global>,
+    pub kernels: Vec<Kernel>,
+    /// The names of the source files that [`Loc`]s refer to.
+    pub files: Vec<String>,
+}
+
+/// A variable or string in constant or global memory, or a kernel's variable in local memory.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Global {
+    pub name: String,
+    pub linkage: Linkage,
+    pub space: Space,
+    pub size: u64,
+    pub align: u32,
+    /// The first bytes; the rest are zero. Local memory has no initial value.
+    pub bytes: Vec<u8>,
+    pub pointers: Vec<GlobalPointer>,
+    pub loc: Loc,
+}
+
+/// Eight bytes of an initial value that hold the address of a global.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct GlobalPointer {
+    pub offset: u64,
+    pub target: GlobalId,
+    pub addend: i64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kernel {
+    pub name: String,
+    /// Has one parameter for each argument and no result.
+    pub function: FuncId,
+    pub args: Vec<KernelArg>,
+    pub required_local_size: Option<[u32; 3]>,
+    /// The text of `CL_KERNEL_ATTRIBUTES`.
+    pub attributes: String,
+    /// The global size must be a multiple of the local size.
+    pub uniform_work_groups: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KernelArg {
+    pub name: String,
+    /// The text of `CL_KERNEL_ARG_TYPE_NAME`.
+    pub type_name: String,
+    pub kind: ArgKind,
+    pub is_const: bool,
+    pub is_restrict: bool,
+    pub is_volatile: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ArgKind {
+    /// A scalar or vector, passed as a value. Three lanes take the size of four.
+    Value { size: u32 },
+    /// A structure or union, passed as a pointer to bytes that the kernel must not change.
+    Aggregate { size: u32, align: u32 },
+    /// A pointer to global, constant or local memory.
+    Pointer(Space),
+    /// A pointer to a [`crate::abi::Image`].
+    Image(ImageKind, ImageAccess),
+    /// An `i32` of the bits in [`crate::abi::sampler`].
+    Sampler,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ImageKind {
+    D1,
+    D1Array,
+    D1Buffer,
+    D2,
+    D2Array,
+    D2Depth,
+    D2ArrayDepth,
+    D3,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ImageAccess {
+    ReadOnly,
+    WriteOnly,
+    ReadWrite,
+}

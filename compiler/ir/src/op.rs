@@ -1,0 +1,368 @@
+//! The operations and their meaning. Unless it says otherwise, an operation works lane by lane
+//! on operands of the result's type. Floats round to nearest even and keep subnormals; which
+//! NaN comes out of arithmetic is not defined.
+
+use crate::{FuncId, GlobalId, MAX_LANES, Scalar, Slot, Space, Type, Var};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// A block's parameter.
+    Param,
+    /// These bits, zero-extended, in every lane. It belongs to no block.
+    Const(u64),
+    /// Any value will do. It belongs to no block.
+    Undef,
+
+    Unary(UnOp),
+    Binary(BinOp),
+    /// `a * b + c` with one rounding.
+    Fma,
+    /// `a * b + c`, fused if the machine can. The optimiser decides, not a back end.
+    MulAdd,
+    /// Compares integers, pointers or conditions.
+    ICmp(IntCond),
+    FCmp(FloatCond),
+    /// `(condition, if_true, if_false)`; the condition has one lane or as many as the result.
+    Select,
+    Cast(CastOp),
+    /// `(pointer, i64 bytes)`. The result points into the same object.
+    PtrAdd,
+
+    /// One scalar in every lane.
+    Splat,
+    /// A vector from one scalar for each lane.
+    Build,
+    Extract(u8),
+    /// `(vector, scalar)`
+    Insert(u8),
+    /// `(a, b)` of one vector type: lane `i` is that lane of `a` followed by `b`. The result is
+    /// a vector of any length, and entries past its length are zero.
+    Shuffle([u8; MAX_LANES]),
+
+    SlotAddr(Slot),
+    GlobalAddr(GlobalId),
+    /// `(pointer)`; a vector's lanes are adjacent.
+    Load(Access),
+    /// `(pointer, value)`
+    Store(Access),
+    /// `(to, from, i64 bytes)`; the ranges may overlap.
+    MemCopy {
+        to: Access,
+        from: Access,
+    },
+    /// `(to, i8 byte, i64 bytes)`
+    MemSet(Access),
+    /// On a scalar `i32` or `i64`. All but `Store` give the old value.
+    Atomic(AtomicOp, Space, Ordering),
+    Fence(Ordering),
+
+    Call(FuncId),
+    CallHost(HostFn),
+    /// An `i64`; the dimension is 0 to 2, and 0 for queries that have none.
+    WorkItem(Query, u8),
+    /// Waits for the work-group, and orders all memory within it.
+    Barrier,
+    /// Waits for the sub-group, and orders all memory within it.
+    SubGroupBarrier,
+    /// `(scalar, i32 lane)`: the operand as that work-item of the sub-group has it. The lane is
+    /// taken modulo [`crate::abi::SUB_GROUP_SIZE`]; a work-item that is absent gives any value.
+    SubGroupShuffle,
+    /// `(bool)`: an `i32` with a bit for each work-item of the sub-group that passes true.
+    SubGroupBallot,
+    /// `(image)`: the `i32` in [`crate::abi::Image::format`]. Kernels are specialised on it.
+    ImageFormat,
+
+    /// Reads a variable. Only before [`crate::ssa::construct`].
+    GetVar(Var),
+    /// `(value)`. Only before [`crate::ssa::construct`].
+    SetVar(Var),
+
+    // The rest is made by the optimiser, for the back ends.
+    /// `(bool vector)`: an `i32` whose bit `i` is lane `i`.
+    MaskBits,
+    /// `(pointer, mask)`. Lanes that are off touch no memory and hold any value.
+    MaskedLoad(Access),
+    /// `(pointer, value, mask)`
+    MaskedStore(Access),
+    /// `(base, indices, mask)`: lane `i` is at `base + indices[i] * scale`. The base is a scalar
+    /// pointer, indices are signed `i32` or `i64`, and the scale is 1, 2, 4 or 8. Lanes that are
+    /// off touch no memory and hold any value.
+    Gather {
+        access: Access,
+        scale: u8,
+    },
+    /// `(base, indices, value, mask)`, addressed as `Gather`, lowest lane first.
+    Scatter {
+        access: Access,
+        scale: u8,
+    },
+    /// `(function pointer, scalars...)`, with the platform's C calling convention.
+    CallIndirect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum UnOp {
+    /// Of an integer or a condition.
+    Not,
+    /// The width of the type for zero.
+    Clz,
+    /// The width of the type for zero.
+    Ctz,
+    Popcount,
+    FNeg,
+    FAbs,
+    Sqrt,
+    Floor,
+    Ceil,
+    Trunc,
+    /// To the nearest integer, ties to even.
+    Rint,
+}
+
+/// Integer arithmetic wraps. `And`, `Or` and `Xor` also take conditions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BinOp {
+    Add,
+    Sub,
+    Mul,
+    SMulHi,
+    UMulHi,
+    /// Division and remainder never trap: a divisor of zero counts as 1, as does -1 under `MIN`.
+    SDiv,
+    UDiv,
+    SRem,
+    URem,
+    And,
+    Or,
+    Xor,
+    /// Shifts and rotation take their count modulo the width of the type.
+    Shl,
+    LShr,
+    AShr,
+    Rotl,
+    SMin,
+    SMax,
+    UMin,
+    UMax,
+    FAdd,
+    FSub,
+    FMul,
+    FDiv,
+    /// `a < b ? a : b`, so `b` if either is NaN.
+    FMin,
+    /// `a > b ? a : b`, so `b` if either is NaN.
+    FMax,
+}
+
+impl BinOp {
+    pub fn is_commutative(self) -> bool {
+        use BinOp::*;
+        matches!(self, Add | Mul | SMulHi | UMulHi | And | Or | Xor | FAdd | FMul)
+            || matches!(self, SMin | SMax | UMin | UMax)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum IntCond {
+    Eq,
+    Ne,
+    Slt,
+    Sle,
+    Sgt,
+    Sge,
+    Ult,
+    Ule,
+    Ugt,
+    Uge,
+}
+
+impl IntCond {
+    /// The condition that holds when this one does not.
+    pub fn inverse(self) -> Self {
+        use IntCond::*;
+        match self {
+            Eq => Ne,
+            Ne => Eq,
+            Slt => Sge,
+            Sle => Sgt,
+            Sgt => Sle,
+            Sge => Slt,
+            Ult => Uge,
+            Ule => Ugt,
+            Ugt => Ule,
+            Uge => Ult,
+        }
+    }
+
+    /// The same condition with its operands exchanged.
+    pub fn swapped(self) -> Self {
+        use IntCond::*;
+        match self {
+            Eq | Ne => self,
+            Slt => Sgt,
+            Sle => Sge,
+            Sgt => Slt,
+            Sge => Sle,
+            Ult => Ugt,
+            Ule => Uge,
+            Ugt => Ult,
+            Uge => Ule,
+        }
+    }
+}
+
+/// C's comparisons: with a NaN, only `Ne` and `Unordered` hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FloatCond {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+    Unordered,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CastOp {
+    /// To a narrower integer. A condition comes from a comparison instead.
+    Trunc,
+    /// From a narrower integer or a condition.
+    ZExt,
+    /// From a narrower integer or a condition.
+    SExt,
+    FpExt,
+    FpTrunc,
+    /// To `i32` or `i64`, toward zero, saturating; NaN gives 0.
+    FpToSi,
+    /// As `FpToSi`.
+    FpToUi,
+    /// A cheaper `FpToSi` for code that knows its range: any value if the operand does not fit.
+    FpToSiInRange,
+    /// From `i32` or `i64`.
+    SiToFp,
+    /// From `i32` or `i64`.
+    UiToFp,
+    /// From the bits of a `half` in an `i16` to `f32`.
+    HalfToFloat,
+    /// From `f32` to the bits of a `half` in an `i16`.
+    FloatToHalf,
+    /// Between types of equal size, whose lane counts may differ. Pointers pair with `i64` only.
+    Bitcast,
+}
+
+/// What is known about a memory access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub space: Space,
+    /// The alignment that the source promises, as a power of two. Back ends never rely on it.
+    pub align_log2: u8,
+    pub volatile: bool,
+}
+
+impl Access {
+    pub const fn new(space: Space, align: u32) -> Self {
+        Self { space, align_log2: align.trailing_zeros() as u8, volatile: false }
+    }
+}
+
+/// Operands: `(pointer)` for `Load`, `(pointer, expected, new)` for `CmpXchg`, else
+/// `(pointer, value)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AtomicOp {
+    Load,
+    Store,
+    Xchg,
+    CmpXchg,
+    Add,
+    Sub,
+    And,
+    Or,
+    Xor,
+    SMin,
+    SMax,
+    UMin,
+    UMax,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ordering {
+    Relaxed,
+    AcqRel,
+    SeqCst,
+}
+
+/// The work-item functions; the others derive from these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Query {
+    GlobalId,
+    LocalId,
+    GroupId,
+    GlobalSize,
+    GlobalOffset,
+    /// Of this work-group, which is smaller at the edge of a non-uniform range.
+    LocalSize,
+    EnqueuedLocalSize,
+    NumGroups,
+    WorkDim,
+    /// Sub-groups are runs of [`crate::abi::SUB_GROUP_SIZE`] in this order.
+    LocalLinearId,
+}
+
+/// Functions of the runtime that a kernel can call. They take and return scalars.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum HostFn {
+    /// `(format, arguments, i32 count) -> i32`; see [`crate::abi::PrintfArg`].
+    Printf,
+    /// `(pointer) -> i32`: 0 if it is private, 1 if local, 2 otherwise.
+    SpaceOf,
+}
+
+impl HostFn {
+    /// In the order of [`crate::abi::Launch::host`].
+    pub const ALL: [Self; 2] = [Self::Printf, Self::SpaceOf];
+
+    pub fn signature(self) -> (&'static [Scalar], Type) {
+        match self {
+            Self::Printf => (&[Scalar::Ptr, Scalar::Ptr, Scalar::I32], Type::I32),
+            Self::SpaceOf => (&[Scalar::Ptr], Type::I32),
+        }
+    }
+}
+
+impl Op {
+    /// Depends on nothing but its operands and the work-item, and is safe to run anywhere.
+    pub fn is_pure(self) -> bool {
+        use Op::*;
+        self.is_lanewise()
+            || matches!(self, Cast(_) | Splat | Build | Extract(_) | Insert(_) | Shuffle(_))
+            || matches!(self, SlotAddr(_) | GlobalAddr(_) | WorkItem(..) | MaskBits)
+    }
+
+    /// Each lane of the result depends only on that lane of the operands. A `Bitcast` is not
+    /// counted, since that depends on its types.
+    pub fn is_lanewise(self) -> bool {
+        use Op::*;
+        match self {
+            Unary(_) | Binary(_) | Fma | MulAdd | ICmp(_) | FCmp(_) | Select | PtrAdd => true,
+            Cast(cast) => cast != CastOp::Bitcast,
+            _ => false,
+        }
+    }
+
+    /// Must stay even if nothing uses its result.
+    pub fn has_effect(self) -> bool {
+        use Op::*;
+        match self {
+            Load(access) | MaskedLoad(access) | Gather { access, .. } => access.volatile,
+            Param | Const(_) | Undef | GetVar(_) | ImageFormat => false,
+            SubGroupShuffle | SubGroupBallot => false,
+            _ => !self.is_pure(),
+        }
+    }
+
+    /// Belongs to no block.
+    pub fn is_floating(self) -> bool {
+        matches!(self, Op::Const(_) | Op::Undef)
+    }
+}
