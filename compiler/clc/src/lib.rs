@@ -1,1 +1,54 @@
-//! The OpenCL C front end.
+//! The OpenCL C front end: source text in, IR and a build log out. It does no I/O.
+#![forbid(unsafe_code)]
+
+mod features;
+mod options;
+mod signature;
+
+use cloison_ir::Module;
+
+pub use features::*;
+pub use options::*;
+pub use signature::*;
+
+/// The stack that [`compile`] needs for input at the nesting limits.
+pub const STACK_SIZE: usize = 64 << 20;
+
+/// Supplies the files that `#include` names.
+pub trait Includes {
+    /// A header given to `clCompileProgram` under this name. These are tried before files.
+    fn embedded(&self, _name: &str) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// The contents of a file, if there is one. Each path is asked for at most once.
+    fn file(&self, path: &str) -> Option<Vec<u8>>;
+}
+
+/// For source that includes nothing.
+pub struct NoIncludes;
+
+impl Includes for NoIncludes {
+    fn file(&self, _path: &str) -> Option<Vec<u8>> {
+        None
+    }
+}
+
+pub struct Output {
+    /// Absent if there was an error.
+    pub module: Option<Module>,
+    /// Errors and warnings; empty if there were none.
+    pub log: String,
+    /// The source used `__DATE__` or `__TIME__`, so the result should not be cached.
+    pub depends_on_time: bool,
+}
+
+/// Compiles one translation unit.
+pub fn compile(
+    _source: &[u8],
+    _options: &Options,
+    _includes: &dyn Includes,
+    _builtins: &dyn Builtins,
+) -> Output {
+    Output { module: None, log: "error: no front end\n".into(), depends_on_time: false }
+}

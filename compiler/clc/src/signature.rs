@@ -1,0 +1,224 @@
+//! How the type checker learns about built-in functions.
+
+use std::fmt::{self, Write};
+
+use cloison_ir::{ImageAccess, ImageKind, Scalar, Space, Type};
+use smallvec::SmallVec;
+
+use crate::Version;
+
+/// The overload tables of the built-in library.
+pub trait Builtins {
+    /// Appends every overload of `name` in this version of the language; nothing if there is no
+    /// such function. A compilation asks once for each name that it calls.
+    fn overloads(&self, name: &str, version: Version, found: &mut Vec<Signature>);
+}
+
+/// One overload of a built-in function.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Signature {
+    pub result: Param,
+    pub params: SmallVec<[Param; 6]>,
+}
+
+impl Signature {
+    pub fn new(result: Param, params: &[Param]) -> Self {
+        Self { result, params: SmallVec::from_slice(params) }
+    }
+
+    /// The function's name in the IR, such as `vload4(ulong,global float*)`. Functions that the
+    /// source declares `overloadable` are named in the same way.
+    pub fn link_name(&self, name: &str) -> String {
+        let mut text = format!("{name}(");
+        for (index, param) in self.params.iter().enumerate() {
+            let comma = if index == 0 { "" } else { "," };
+            let _ = write!(text, "{comma}{param}");
+        }
+        text + ")"
+    }
+}
+
+/// An arithmetic type, or the lane of a vector. `size_t` is `ULong`, and enumerations such as
+/// `memory_order` are `Int`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Elem {
+    Bool,
+    Char,
+    UChar,
+    Short,
+    UShort,
+    Int,
+    UInt,
+    Long,
+    ULong,
+    Half,
+    Float,
+    Double,
+}
+
+impl Elem {
+    pub const ALL: [Self; 12] = {
+        use Elem::*;
+        [Bool, Char, UChar, Short, UShort, Int, UInt, Long, ULong, Half, Float, Double]
+    };
+
+    pub const fn name(self) -> &'static str {
+        const NAMES: [&str; 12] = [
+            "bool", "char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half",
+            "float", "double",
+        ];
+        NAMES[self as usize]
+    }
+
+    /// The type of a value in the IR, where a `half` is its bits.
+    pub const fn scalar(self) -> Scalar {
+        match self {
+            Self::Bool => Scalar::Bool,
+            Self::Char | Self::UChar => Scalar::I8,
+            Self::Short | Self::UShort | Self::Half => Scalar::I16,
+            Self::Int | Self::UInt => Scalar::I32,
+            Self::Long | Self::ULong => Scalar::I64,
+            Self::Float => Scalar::F32,
+            Self::Double => Scalar::F64,
+        }
+    }
+
+    pub const fn bytes(self) -> u32 {
+        self.scalar().bytes()
+    }
+
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::Half | Self::Float | Self::Double)
+    }
+
+    /// A signed integer.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Self::Char | Self::Short | Self::Int | Self::Long)
+    }
+
+    /// The integer type of the same size.
+    pub const fn as_int(self, signed: bool) -> Self {
+        match (self.bytes(), signed) {
+            (1, true) => Self::Char,
+            (1, false) => Self::UChar,
+            (2, true) => Self::Short,
+            (2, false) => Self::UShort,
+            (4, true) => Self::Int,
+            (4, false) => Self::UInt,
+            (_, true) => Self::Long,
+            (_, false) => Self::ULong,
+        }
+    }
+
+    /// Reads a name such as `int` or `float4` as a type and its lanes.
+    pub fn parse(name: &str) -> Option<(Self, u8)> {
+        let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let elem = Self::ALL.into_iter().find(|elem| elem.name() == stem)?;
+        let lanes = match &name[stem.len()..] {
+            "" => 1,
+            _ if elem == Self::Bool => return None,
+            "2" => 2,
+            "3" => 3,
+            "4" => 4,
+            "8" => 8,
+            "16" => 16,
+            _ => return None,
+        };
+        Some((elem, lanes))
+    }
+}
+
+/// The type of a built-in function's parameter or result. It displays as in a link name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Param {
+    Void,
+    /// A scalar (one lane) or a vector.
+    Num(Elem, u8),
+    /// `const` and `volatile` are no part of a link name.
+    Pointer {
+        to: Pointee,
+        space: Space,
+        is_const: bool,
+        is_volatile: bool,
+    },
+    Image(ImageKind, ImageAccess),
+    Sampler,
+    Event,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pointee {
+    Void,
+    Num(Elem, u8),
+    /// `atomic_flag` is `atomic_int`, and `atomic_size_t` is `atomic_ulong`.
+    Atomic(Elem),
+    Event,
+}
+
+impl Param {
+    pub const fn ir_type(self) -> Type {
+        match self {
+            Self::Void => Type::VOID,
+            Self::Num(elem, lanes) => Type::new(elem.scalar(), lanes),
+            Self::Pointer { .. } | Self::Image(..) => Type::PTR,
+            Self::Sampler => Type::I32,
+            Self::Event => Type::I64,
+        }
+    }
+}
+
+pub const fn space_name(space: Space) -> &'static str {
+    match space {
+        Space::Private => "private",
+        Space::Local => "local",
+        Space::Global => "global",
+        Space::Constant => "constant",
+        Space::Generic => "generic",
+    }
+}
+
+pub const fn image_name(kind: ImageKind) -> &'static str {
+    match kind {
+        ImageKind::D1 => "image1d_t",
+        ImageKind::D1Array => "image1d_array_t",
+        ImageKind::D1Buffer => "image1d_buffer_t",
+        ImageKind::D2 => "image2d_t",
+        ImageKind::D2Array => "image2d_array_t",
+        ImageKind::D2Depth => "image2d_depth_t",
+        ImageKind::D2ArrayDepth => "image2d_array_depth_t",
+        ImageKind::D3 => "image3d_t",
+    }
+}
+
+pub const fn access_name(access: ImageAccess) -> &'static str {
+    match access {
+        ImageAccess::ReadOnly => "read_only",
+        ImageAccess::WriteOnly => "write_only",
+        ImageAccess::ReadWrite => "read_write",
+    }
+}
+
+impl fmt::Display for Param {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Void => f.write_str("void"),
+            Self::Num(elem, 1) => f.write_str(elem.name()),
+            Self::Num(elem, lanes) => write!(f, "{}{lanes}", elem.name()),
+            Self::Pointer { to, space, .. } => write!(f, "{} {to}*", space_name(space)),
+            Self::Image(kind, access) => write!(f, "{} {}", access_name(access), image_name(kind)),
+            Self::Sampler => f.write_str("sampler_t"),
+            Self::Event => f.write_str("event_t"),
+        }
+    }
+}
+
+impl fmt::Display for Pointee {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Void => Param::Void.fmt(f),
+            Self::Num(elem, lanes) => Param::Num(elem, lanes).fmt(f),
+            Self::Atomic(elem) => write!(f, "atomic_{}", elem.name()),
+            Self::Event => Param::Event.fmt(f),
+        }
+    }
+}
