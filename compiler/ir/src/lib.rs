@@ -8,6 +8,7 @@
 pub mod abi;
 mod builder;
 pub mod cfg;
+pub mod eval;
 mod function;
 mod id;
 mod module;
