@@ -1,0 +1,125 @@
+//! Running a program with a time limit.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::fs::{self, File};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::NamedTempFile;
+
+use crate::Sandbox;
+
+/// Long enough for a loaded machine: it is there to catch hangs, not slowness.
+const DEFAULT_LIMIT: Duration = Duration::from_secs(120);
+
+/// A program that is about to be run in a sandbox.
+pub struct Run<'a> {
+    sandbox: &'a Sandbox,
+    command: Command,
+    limit: Duration,
+}
+
+/// What a program did.
+pub struct Outcome {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n--- stdout\n{}--- stderr\n{}", self.status, self.stdout, self.stderr)
+    }
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(sandbox: &'a Sandbox, program: &OsStr) -> Self {
+        let mut command = Command::new(program);
+        command.env_clear().current_dir(sandbox.path("")).stdin(Stdio::null());
+        Self { sandbox, command, limit: DEFAULT_LIMIT }
+    }
+
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.command.arg(argument);
+        self
+    }
+
+    pub fn args(mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        self.command.args(arguments);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn env_remove(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
+    /// Uses the system's `libOpenCL.so.1` in place of ours.
+    pub fn on_system_loader(self) -> Self {
+        self.env_remove("LD_LIBRARY_PATH")
+    }
+
+    pub fn limit(self, limit: Duration) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// For tests that talk to the program while it runs.
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+
+    /// Runs the program to its end. Running past the limit fails the test.
+    #[track_caller]
+    pub fn finish(&mut self) -> Outcome {
+        let capture = || NamedTempFile::new_in(self.sandbox.path("")).expect("a file for output");
+        let append = |file: &NamedTempFile| File::options().append(true).open(file).expect("it");
+        let (stdout, stderr) = (capture(), capture());
+        let spawned = self.command.stdout(append(&stdout)).stderr(append(&stderr)).spawn();
+        let mut child = spawned.unwrap_or_else(|error| panic!("{:?}: {error}", self.command));
+
+        let in_time = wait_at_most(&mut child, self.limit);
+        if !in_time {
+            let _ = child.kill();
+        }
+        let text = |file: NamedTempFile| {
+            String::from_utf8_lossy(&fs::read(&file).expect("output")).into_owned()
+        };
+        let status = child.wait().expect("the program's status");
+        let outcome = Outcome { status, stdout: text(stdout), stderr: text(stderr) };
+        assert!(in_time, "{:?} still ran after {:?}: {outcome}", self.command, self.limit);
+        outcome
+    }
+
+    /// Runs the program, which must exit with status 0.
+    #[track_caller]
+    pub fn succeeds(&mut self) -> Outcome {
+        let outcome = self.finish();
+        assert!(outcome.status.success(), "{:?}: {outcome}", self.command);
+        outcome
+    }
+
+    /// Runs the program, which must exit with status 0 and an empty stderr, and returns its stdout.
+    #[track_caller]
+    pub fn succeeds_quietly(&mut self) -> String {
+        let outcome = self.succeeds();
+        assert!(outcome.stderr.is_empty(), "{:?} was not quiet: {outcome}", self.command);
+        outcome.stdout
+    }
+}
+
+fn wait_at_most(child: &mut Child, limit: Duration) -> bool {
+    let started = Instant::now();
+    while child.try_wait().expect("the program's status").is_none() {
+        if started.elapsed() > limit {
+            return false;
+        }
+        std::thread::sleep((started.elapsed() / 8).min(Duration::from_millis(20)));
+    }
+    true
+}

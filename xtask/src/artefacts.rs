@@ -1,0 +1,14 @@
+//! What an installation consists of.
+
+/// `libOpenCL.so.1` is linked from this package's static library, in `link.rs`.
+pub const LOADER_PACKAGE: &str = "cloison-opencl";
+pub const LOADER_ARCHIVE: &str = "libcloison_opencl.a";
+pub const LOADER_FILE: &str = "libOpenCL.so.1.0.0";
+pub const LOADER_SONAME: &str = "libOpenCL.so.1";
+pub const LOADER_LINK_NAME: &str = "libOpenCL.so";
+
+/// What cargo builds ready to use: the package, the folder in the prefix, and the file.
+#[rustfmt::skip]
+pub const BUILT: &[(&str, &str, &str)] = &[
+    ("cloison", "bin", "cloison"),
+];

@@ -1,0 +1,97 @@
+//! The tasks that show that the project works: `demo`, `test` and `lint`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::dist::{self, Profile};
+use crate::{shell, system};
+
+const C_WARNINGS: [&str; 3] = ["-Wall", "-Wextra", "-Werror"];
+const PYTHON_TOOLS: [&str; 3] = ["ruff", "mypy", "numpy"];
+
+pub fn demo() -> Result<()> {
+    system::require(&["gcc", "libc6-dev", "opencl-c-headers"])?;
+    let prefix = Profile::Release.default_prefix();
+    dist::build(Profile::Release, &prefix)?;
+
+    let (libraries, program) = (prefix.join("lib"), shell::target().join("mandelbrot"));
+    let mut cc = shell::tool("CC", "cc");
+    cc.args(C_WARNINGS).args(["-O2", "examples/mandelbrot.c", "-o"]).arg(&program);
+    shell::run(cc.arg("-L").arg(&libraries).arg("-lOpenCL"))?;
+    shell::run(shell::command(program).env("LD_LIBRARY_PATH", libraries))
+}
+
+pub fn test(arguments: &[&str]) -> Result<()> {
+    system::require(&system::listed(include_str!("../test-packages.txt")))?;
+    dist::build(Profile::Release, &Profile::Release.default_prefix())?;
+    shell::run(shell::cargo().args(["test", "--release", "--workspace"]).args(arguments))
+}
+
+/// Runs every linter, also after one has failed.
+pub fn lint() -> Result<()> {
+    system::require(&["gcc", "libc6-dev", "opencl-c-headers", "python3-venv", "shellcheck"])?;
+    let python_tools = python_tools()?;
+    let mut files = Vec::new();
+    collect_files(shell::root(), &mut files)?;
+    let with = |extension: &str| -> Vec<&PathBuf> {
+        files.iter().filter(|file| file.extension().is_some_and(|it| it == extension)).collect()
+    };
+    let scripts: Vec<_> = files.iter().filter(|file| is_shell_script(file)).collect();
+    let python = |tool: &str, arguments: &[&str]| {
+        let mut command = shell::command(python_tools.join(tool));
+        command.args(arguments).arg("--cache-dir").arg(shell::target().join(tool));
+        command
+    };
+
+    let mut failed = Vec::new();
+    let mut check = |name: &str, command: &mut Command| {
+        if shell::run(command).is_err() {
+            failed.push(name.to_owned());
+        }
+    };
+    check("rustfmt", shell::cargo().args(["fmt", "--all", "--check"]));
+    let clippy = ["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"];
+    check("clippy", shell::cargo().args(clippy));
+    let mut cc = shell::tool("CC", "cc");
+    check("cc", cc.args(C_WARNINGS).args(["-fsyntax-only", "-Itests/include"]).args(with("c")));
+    check("shellcheck", shell::command("shellcheck").args(scripts));
+    check("ruff check", python("ruff", &["check"]).args(with("py")));
+    check("ruff format", python("ruff", &["format", "--check"]).args(with("py")));
+    for file in with("py") {
+        let options = ["--disallow-untyped-defs", "--ignore-missing-imports", "--no-error-summary"];
+        check(&format!("mypy on {}", file.display()), python("mypy", &options).arg(file));
+    }
+    ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
+    Ok(())
+}
+
+/// The folder that holds ruff and mypy, which are installed on first use.
+fn python_tools() -> Result<PathBuf> {
+    let environment = shell::target().join("lint-venv");
+    let tools = environment.join("bin");
+    if !tools.join("mypy").exists() {
+        shell::run(shell::command("python3").args(["-m", "venv"]).arg(&environment))?;
+        shell::run(shell::command(tools.join("pip")).args(["install", "-q"]).args(PYTHON_TOOLS))?;
+    }
+    Ok(tools)
+}
+
+fn collect_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if !path.is_dir() {
+            files.push(path);
+        } else if !path.ends_with(".git") && !path.ends_with("target") && path != shell::target() {
+            collect_files(&path, files)?;
+        }
+    }
+    Ok(())
+}
+
+fn is_shell_script(file: &Path) -> bool {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    text.lines().next().is_some_and(|line| line.starts_with("#!") && line.ends_with("sh"))
+}

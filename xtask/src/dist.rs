@@ -1,0 +1,86 @@
+//! Building a relocatable prefix.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+
+use crate::artefacts::*;
+use crate::{link, shell};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Profile {
+    Dev,
+    Release,
+}
+
+impl Profile {
+    pub fn default_prefix(self) -> PathBuf {
+        shell::target().join(if self == Self::Dev { "dist-dev" } else { "dist" })
+    }
+
+    fn build_folder(self) -> PathBuf {
+        shell::target().join(if self == Self::Dev { "debug" } else { "release" })
+    }
+}
+
+pub fn build(profile: Profile, prefix: &Path) -> Result<()> {
+    let mut cargo = shell::cargo();
+    cargo.arg("build").args((profile == Profile::Release).then_some("--release"));
+    for package in BUILT.iter().map(|(package, ..)| *package).chain([LOADER_PACKAGE]) {
+        cargo.args(["--package", package]);
+    }
+    shell::run(&mut cargo)?;
+
+    let built = profile.build_folder();
+    let lock = File::create(built.join("dist.lock"))?;
+    lock.lock()?;
+
+    let (archive, loader) = (built.join(LOADER_ARCHIVE), built.join(LOADER_FILE));
+    // This program holds the link options, so it is an input too.
+    let linker_changed = std::env::current_exe().ok().and_then(|path| modified(&path).ok());
+    let inputs_changed = modified(&archive)?.max(linker_changed.unwrap_or(SystemTime::UNIX_EPOCH));
+    refresh(&loader, inputs_changed, |draft| link::loader(&archive, draft))?;
+
+    for (_, folder, file) in BUILT {
+        copy(&built.join(file), &prefix.join(folder).join(file))?;
+    }
+    copy(&loader, &prefix.join("lib").join(LOADER_FILE))?;
+    symlink(LOADER_FILE, &prefix.join("lib").join(LOADER_SONAME))?;
+    symlink(LOADER_SONAME, &prefix.join("lib").join(LOADER_LINK_NAME))
+}
+
+fn modified(path: &Path) -> Result<SystemTime> {
+    let time = fs::metadata(path).and_then(|metadata| metadata.modified());
+    time.with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    refresh(to, modified(from)?, |draft| Ok(fs::copy(from, draft).map(drop)?))
+}
+
+/// Makes a file unless it already bears the time of its inputs. The new file takes the old one's
+/// place in one step, so programs that are running from it are not disturbed.
+fn refresh(path: &Path, stamp: SystemTime, make: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    if modified(path).is_ok_and(|time| time == stamp) {
+        return Ok(());
+    }
+    let draft = path.with_added_extension("new");
+    let replace = || -> Result<()> {
+        fs::create_dir_all(path.parent().context("no folder")?)?;
+        make(&draft)?;
+        File::open(&draft)?.set_modified(stamp)?;
+        Ok(fs::rename(&draft, path)?)
+    };
+    replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn symlink(target: &str, path: &Path) -> Result<()> {
+    if fs::read_link(path).is_ok_and(|current| current == Path::new(target)) {
+        return Ok(());
+    }
+    let _ = fs::remove_file(path);
+    std::os::unix::fs::symlink(target, path)
+        .with_context(|| format!("cannot write {}", path.display()))
+}
