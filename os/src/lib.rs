@@ -5,8 +5,14 @@
 
 pub mod dirs;
 pub mod env;
+pub mod files;
+pub mod machine;
+pub mod modules;
+pub mod search;
+pub mod signals;
 pub mod fork;
 pub mod helper;
+pub mod inspect;
 pub mod layout;
 pub mod panic;
 pub mod stderr;

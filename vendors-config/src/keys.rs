@@ -41,6 +41,7 @@ pub(crate) const KEYS: &[Key] = keys! {
     ])?,
     isolate: |value| isolate(value),
     call_timeout: |value| value.seconds()?,
+    probe: |value| Some(value.flag()?),
     probe_timeout: |value| value.seconds()?,
     devices: |value| DeviceFilter::parse(value.text)?,
     validate: |value| match value.switch() {
@@ -54,7 +55,7 @@ pub(crate) const KEYS: &[Key] = keys! {
         ("break", OnError::Break),
     ])?,
     exit_code: |value| Some(value.text.parse().map_err(|_| "a number from 0 to 255")?),
-    suppress: |value| value.optional_path(),
+    suppress: |value| value.items().map(str::to_owned).collect(),
     trace: |value| trace(value),
     trace_summary: |value| trace(value),
     dump: |value| value.optional_path(),

@@ -7,15 +7,20 @@
 mod devices;
 mod file;
 mod keys;
+mod known;
+mod listing;
 mod pattern;
 mod rules;
 mod settings;
 mod text;
 
 pub use devices::{DeviceFacts, DeviceFilter, DeviceKind};
+pub use known::{KNOWN_VENDORS, KnownVendor};
+pub use listing::read_library_name;
 pub use pattern::Pattern;
 pub use rules::{Isolation, VendorRules};
 pub use settings::{
     Assignment, Backend, Cpu, Isolate, OnError, Origin, Problem, Settings, Trace, report_problems,
     settings,
 };
+pub use text::files_with_extension;

@@ -20,6 +20,8 @@ pub struct Settings {
     pub isolate: Isolate,
     /// How long a call to an isolated vendor may take.
     pub call_timeout: Option<Duration>,
+    /// Whether vendors are tried in a helper process first; unset means that they are.
+    pub probe: Option<bool>,
     /// How long a vendor's first trial may take, if not the default.
     pub probe_timeout: Option<Duration>,
     pub devices: Option<DeviceFilter>,
@@ -32,7 +34,7 @@ pub struct Settings {
     /// The status to exit with if validation found errors.
     pub exit_code: Option<u8>,
     /// The file that lists findings not to report.
-    pub suppress: Option<PathBuf>,
+    pub suppress: Vec<String>,
     pub trace: Trace,
     /// Where a table of calls and their times goes at exit.
     pub trace_summary: Trace,

@@ -9,7 +9,7 @@ const SIZE_LIMIT: u64 = 1 << 20;
 
 /// The files in a folder that end in `.EXTENSION`, in any letter case, sorted by name. Hidden files
 /// are editors' locks and other systems' metadata, and are left out.
-pub(crate) fn files_with_extension(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
+pub fn files_with_extension(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
     let mut files: Vec<PathBuf> = fs::read_dir(folder)?
         .flatten()
         .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))

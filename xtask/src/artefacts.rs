@@ -11,4 +11,5 @@ pub const LOADER_LINK_NAME: &str = "libOpenCL.so";
 #[rustfmt::skip]
 pub const BUILT: &[(&str, &str, &str)] = &[
     ("cloison", "bin", "cloison"),
+    ("cloison-probe", "libexec", "cloison-probe"),
 ];

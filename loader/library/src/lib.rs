@@ -1,1 +1,64 @@
-//! The exports.
+//! `libOpenCL`: the loader's exports, with the layers and the CPU device inside.
+//!
+//! `cargo xtask dist` links this archive into the shared library, with its symbol versions.
+#![allow(non_snake_case)]
+
+use cloison_api::*;
+use cloison_loader::startup::{self, Parts};
+use cloison_loader::{call, dispatch};
+
+static PARTS: Parts = Parts { platform: || cl_platform_id::NULL, layers: |_, _| None };
+
+macro_rules! export {
+    ([hidden] $($rest:tt)*) => {};
+    ($export:tt $dispatch:tt $name:ident($($arg:ident: $type:ty),*) -> $ret:ty) => {
+        /// # Safety
+        /// The arguments are as the OpenCL specification demands.
+        #[unsafe(no_mangle)]
+        pub unsafe extern "system" fn $name($($arg: $type),*) -> $ret {
+            /// Kept apart so that the usual path needs no stack frame.
+            #[cold]
+            #[inline(never)]
+            unsafe extern "system" fn through_layers($($arg: $type),*) -> $ret {
+                startup::ensure(&PARTS);
+                // SAFETY: the application's promise about its arguments.
+                unsafe { call!(dispatch::top(), $name($($arg),*)) }
+            }
+            // SAFETY: the application's promise about its arguments.
+            unsafe {
+                let direct: Option<fns::$name> = direct!($dispatch $name $($arg)*);
+                direct.unwrap_or(through_layers)($($arg),*)
+            }
+        }
+    };
+}
+
+macro_rules! direct {
+    ([special] $($rest:tt)*) => {
+        None
+    };
+    ($dispatch:tt $name:ident $object:ident $($rest:ident)*) => {
+        dispatch::direct(Function::$name, $object.as_ptr())
+    };
+}
+
+macro_rules! define_exports {
+    ($(
+        $export:tt $dispatch:tt
+        fn $name:ident($($arg:ident: $type:ty $([$($role:tt)*])?),*) -> $ret:ty [$kind:ident];
+    )*) => {
+        $(export! { $export $dispatch $name($($arg: $type),*) -> $ret })*
+    };
+}
+
+entry_points!(define_exports);
+
+/// Runs after the application's exit handlers and static destructors.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static FINISH: extern "C" fn() = {
+    extern "C" fn finish() {
+        startup::finish();
+    }
+    finish
+};

@@ -1,0 +1,100 @@
+//! The helper that tries a vendor before an application loads it.
+//!
+//! ```text
+//! cloison-probe VERSION LOADER vendor LIBRARY    load, enumerate, make a context and a queue, exit
+//! cloison-probe VERSION LOADER kernel            run a kernel on each device that LOADER lists
+//! ```
+//!
+//! It says what it is about to do before doing it, so that whoever started it knows where it died.
+
+mod environment;
+mod exercise;
+mod reporter;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use cloison_api::*;
+use cloison_loader::clash::Footprint;
+use cloison_loader::dispatch::BASE;
+use cloison_loader::icd::{self, Refusal};
+use cloison_loader::probe::protocol::{EXIT_STEP, Message, VERSION};
+use cloison_os::modules::Library;
+use cloison_os::signals::Handlers;
+use cloison_os::{helper, machine};
+
+use exercise::Depth;
+use reporter::{send, step};
+
+/// How long the threads that a vendor has started are given to crash.
+const SETTLING_TIME: Duration = Duration::from_millis(20);
+
+fn main() -> ExitCode {
+    let channel = match helper::enter() {
+        Ok(channel) => channel,
+        Err(error) => {
+            eprintln!("cloison-probe: {error}");
+            return ExitCode::from(2);
+        }
+    };
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let [version, loader, task @ ..] = arguments.as_slice() else { return ExitCode::from(2) };
+    if version != VERSION {
+        return ExitCode::from(2);
+    }
+    // Applications have the loader, and vendors may count on that.
+    // SAFETY: it is our own library.
+    let loader = unsafe { Library::open_global(Path::new(loader)) };
+    reporter::start(channel);
+
+    match task {
+        [mode, library] if mode == "vendor" => try_vendor(Path::new(library)),
+        [mode] if mode == "kernel" => run_kernels(loader),
+        _ => return ExitCode::from(2),
+    }
+    step(EXIT_STEP);
+    ExitCode::SUCCESS
+}
+
+fn try_vendor(library: &Path) {
+    let handlers = Handlers::save();
+    environment::start_recording();
+    // SAFETY: finding out whether this is safe is what the process is for.
+    let platforms = unsafe { icd::load(library, step) };
+    reporter::send_libraries();
+    match platforms {
+        Ok(platforms) => {
+            for platform in platforms {
+                // SAFETY: the platform is live.
+                unsafe { exercise::platform(&BASE, platform.id, Depth::Queue) };
+            }
+        }
+        Err(refusal) => return send(&Message::Refused(refusal)),
+    }
+    step("a thread of its own");
+    if machine::thread_count() > 1 {
+        std::thread::sleep(SETTLING_TIME);
+    }
+    send(&Message::Signals(handlers.changed().collect()));
+    send(&Message::Footprint(Footprint::take(&reporter::send_libraries())));
+}
+
+fn run_kernels(loader: Result<Library, String>) {
+    step("clGetPlatformIDs");
+    let loader = match loader {
+        Ok(loader) => loader,
+        Err(error) => return send(&Message::Refused(Refusal::Unloadable(error))),
+    };
+    let exports = Function::ALL.map(|function| loader.address(function.name()).unwrap_or(0));
+    let (mut platforms, mut count) = ([cl_platform_id::NULL; 64], 0);
+    // SAFETY: each export has the type of its slot, and the list has room for 64.
+    unsafe {
+        let api = cl_icd_dispatch::from_addresses(exports);
+        cloison_loader::call!(api, clGetPlatformIDs(64, platforms.as_mut_ptr(), &mut count));
+        for &platform in platforms.iter().take(count as usize) {
+            exercise::platform(&api, platform, Depth::Kernel);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Telling the process that started the probe what is happening, to the last.
+#![forbid(unsafe_code)]
+
+use std::io::Write;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use cloison_loader::probe::protocol::{Frame, Message};
+use cloison_os::helper::Channel;
+use cloison_os::modules::{self, Module};
+use parking_lot::Mutex;
+
+const FRAME_LIMIT: usize = 48;
+
+struct Reporter {
+    channel: Mutex<Channel>,
+    /// Where the modules are that were there before the vendor.
+    own_modules: Vec<usize>,
+    /// A vendor may fork.
+    process: u32,
+}
+
+static REPORTER: OnceLock<Reporter> = OnceLock::new();
+
+pub fn start(channel: Channel) {
+    let own_modules = modules::loaded().iter().map(|module| module.extent.start).collect();
+    let _ = REPORTER.set(Reporter {
+        channel: Mutex::new(channel),
+        own_modules,
+        process: std::process::id(),
+    });
+    cloison_os::signals::on_crash(|_| report_crash());
+}
+
+pub fn send(message: &Message) {
+    let reporter = REPORTER.get().filter(|it| it.process == std::process::id());
+    // A thread may have crashed with the lock held.
+    if let Some(mut channel) =
+        reporter.and_then(|it| it.channel.try_lock_for(Duration::from_secs(1)))
+    {
+        let _ = channel.write_all(&message.encode());
+    }
+}
+
+pub fn step(call: &str) {
+    send(&Message::Step(call.into()));
+}
+
+/// Reports the modules that the vendor has added, and returns them.
+pub fn send_libraries() -> Vec<Module> {
+    let mut added = modules::loaded();
+    added.retain(|module| {
+        REPORTER.get().is_some_and(|it| !it.own_modules.contains(&module.extent.start))
+    });
+    send(&Message::Libraries(added.iter().map(|module| module.path.clone().into()).collect()));
+    added
+}
+
+fn report_crash() {
+    send_libraries();
+    let (modules, mut addresses) = (modules::loaded(), Vec::new());
+    backtrace::trace(|frame| {
+        addresses.push(frame.ip() as usize);
+        addresses.len() < FRAME_LIMIT
+    });
+    // This handler and the kernel's way into it come first.
+    let is_ours = |address: &&usize| modules[0].extent.contains(address);
+    let addresses: Vec<usize> = addresses.iter().skip_while(is_ours).skip(1).copied().collect();
+
+    let mut frames: Vec<Frame> = (addresses.iter())
+        .map(|&address| {
+            let module = modules::containing(&modules, address);
+            Frame {
+                module: module.map_or("?".into(), |it| it.path.display().to_string()),
+                offset: (address - module.map_or(0, |it| it.bias)) as u64,
+                function: None,
+            }
+        })
+        .collect();
+    // Names take far more work, in a process that may no longer be able to do it.
+    send(&Message::Backtrace(frames.clone()));
+    for (frame, address) in frames.iter_mut().zip(addresses) {
+        backtrace::resolve(address as *mut _, |symbol| {
+            frame.function =
+                frame.function.take().or(symbol.name().map(|name| format!("{name:#}")));
+        });
+    }
+    send(&Message::Backtrace(frames));
+}

@@ -1,0 +1,192 @@
+//! Reading shared libraries without loading them.
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use cloison_os::files::Mapped;
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
+use object::{NativeEndian, SymbolIndex, elf};
+
+#[cfg(target_pointer_width = "64")]
+type Header = elf::FileHeader64<NativeEndian>;
+#[cfg(target_pointer_width = "32")]
+type Header = elf::FileHeader32<NativeEndian>;
+
+const ENDIAN: NativeEndian = NativeEndian {};
+
+const MACHINES: [(u16, &str); 6] = [
+    (elf::EM_X86_64, "x86_64"),
+    (elf::EM_386, "x86"),
+    (elf::EM_AARCH64, "aarch64"),
+    (elf::EM_ARM, "arm"),
+    (elf::EM_RISCV, "riscv64"),
+    (elf::EM_PPC64, "powerpc64"),
+];
+
+/// What makes a file unfit to be given to the dynamic linker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Defect {
+    Unreadable(String),
+    NotALibrary,
+    Architecture(&'static str),
+    /// Loading it would raise `SIGBUS`.
+    Truncated {
+        length: u64,
+        needed: u64,
+    },
+}
+
+impl fmt::Display for Defect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreadable(error) => write!(f, "its library cannot be read: {error}"),
+            Self::NotALibrary => f.write_str("its file is not a shared library"),
+            Self::Architecture(name) => write!(
+                f,
+                "its library is for the wrong architecture: {name}, not {}",
+                std::env::consts::ARCH
+            ),
+            Self::Truncated { length, needed } => {
+                write!(f, "its library is truncated: it has {length} bytes of at least {needed}")
+            }
+        }
+    }
+}
+
+/// Looks at a library's headers.
+pub fn check(path: &Path) -> Result<(), Defect> {
+    let unreadable = |error: std::io::Error| Defect::Unreadable(error.to_string());
+    let metadata = std::fs::metadata(path).map_err(unreadable)?;
+    if !metadata.is_file() {
+        return Err(Defect::NotALibrary);
+    }
+    let mut start = Vec::with_capacity(4096);
+    File::open(path).and_then(|it| it.take(4096).read_to_end(&mut start)).map_err(unreadable)?;
+    let (start, length) = (start.as_slice(), metadata.len());
+    if !elf::ELFMAG.starts_with(&start[..start.len().min(4)]) {
+        return Err(Defect::NotALibrary);
+    }
+    let fits =
+        |needed| if needed > length { Err(Defect::Truncated { length, needed }) } else { Ok(()) };
+    fits(size_of::<Header>() as u64)?;
+
+    let machine = start.get(18..20).map(|it| u16::from_le_bytes([it[0], it[1]]));
+    let name = MACHINES.iter().find(|(number, _)| Some(*number) == machine).map(|(_, name)| *name);
+    let ours_is_named = MACHINES.iter().any(|(_, name)| *name == std::env::consts::ARCH);
+    let foreign = Defect::Architecture(name.unwrap_or("unknown"));
+    let header = Header::parse(start).map_err(|_| foreign.clone())?;
+    if ours_is_named && cfg!(target_endian = "little") && name != Some(std::env::consts::ARCH) {
+        return Err(foreign);
+    }
+    let table_size = u64::from(header.e_phnum(ENDIAN)) * u64::from(header.e_phentsize(ENDIAN));
+    fits(table_size.saturating_add(wide(header.e_phoff(ENDIAN))))?;
+    let segments = header.program_headers(ENDIAN, start).unwrap_or_default().iter();
+    fits(
+        segments
+            .map(|it| it.file_range(ENDIAN))
+            .map(|(at, size)| at.saturating_add(size))
+            .max()
+            .unwrap_or(0),
+    )
+}
+
+/// Offsets are as wide as the machine's pointers.
+fn wide(offset: impl Into<u64>) -> u64 {
+    offset.into()
+}
+
+/// A library's dynamic symbols and what goes with them. A damaged part reads as empty.
+pub struct Dynamic(Mapped);
+
+/// A symbol that a library defines.
+pub struct Definition<'a> {
+    pub name: &'a str,
+    pub version: Option<&'a str>,
+}
+
+fn text(bytes: &[u8]) -> &str {
+    std::str::from_utf8(bytes).unwrap_or_default()
+}
+
+impl Dynamic {
+    pub fn open(path: &Path) -> Option<Self> {
+        Mapped::library(path).ok().map(Self)
+    }
+
+    fn sections(&self) -> Option<SectionTable<'_, Header>> {
+        Header::parse(&*self.0).ok()?.sections(ENDIAN, &*self.0).ok()
+    }
+
+    pub fn soname(&self) -> Option<String> {
+        let sections = self.sections()?;
+        let (entries, link) = sections.dynamic(ENDIAN, &*self.0).ok()??;
+        let entry = entries.iter().find(|it| it.tag32(ENDIAN) == Some(elf::DT_SONAME))?;
+        Some(
+            text(entry.string(ENDIAN, sections.strings(ENDIAN, &*self.0, link).ok()?).ok()?).into(),
+        )
+    }
+
+    pub fn versions_defined(&self) -> Option<Vec<String>> {
+        let sections = self.sections()?;
+        let (mut versions, link) = sections.gnu_verdef(ENDIAN, &*self.0).ok()??;
+        let (strings, mut names) = (sections.strings(ENDIAN, &*self.0, link).ok()?, Vec::new());
+        while let Some((_, mut aliases)) = versions.next().ok()? {
+            names.push(text(aliases.next().ok()??.name(ENDIAN, strings).ok()?).into());
+        }
+        Some(names)
+    }
+
+    /// Each is a library's name and one of its versions.
+    pub fn versions_needed(&self) -> Option<Vec<(String, String)>> {
+        let sections = self.sections()?;
+        let (mut libraries, link) = sections.gnu_verneed(ENDIAN, &*self.0).ok()??;
+        let (strings, mut needs) = (sections.strings(ENDIAN, &*self.0, link).ok()?, Vec::new());
+        while let Some((library, mut versions)) = libraries.next().ok()? {
+            let library = text(library.file(ENDIAN, strings).ok()?);
+            while let Some(version) = versions.next().ok()? {
+                needs.push((library.into(), text(version.name(ENDIAN, strings).ok()?).into()));
+            }
+        }
+        Some(needs)
+    }
+
+    /// What it exports, without the weak symbols: those are meant to be shared.
+    pub fn definitions(&self) -> Option<Vec<Definition<'_>>> {
+        let sections = self.sections()?;
+        let symbols = sections.symbols(ENDIAN, &*self.0, elf::SHT_DYNSYM).ok()?;
+        let versions = sections.versions(ENDIAN, &*self.0).ok()?.unwrap_or_default();
+        let strong = symbols.enumerate().filter(|(_, symbol)| {
+            symbol.st_bind() == elf::STB_GLOBAL
+                && ![elf::SHN_UNDEF, elf::SHN_ABS].contains(&symbol.st_shndx(ENDIAN))
+                && symbol.st_type() != elf::STT_NOTYPE
+        });
+        let definitions = strong.map(|(index, symbol)| {
+            let version = versions.version(versions.version_index(ENDIAN, index)).ok().flatten();
+            let name = text(symbol.name(ENDIAN, symbols.strings()).unwrap_or_default());
+            Definition { name, version: version.map(|it| text(it.name())) }
+        });
+        Some(definitions.collect())
+    }
+
+    /// The names that the dynamic linker looks up for it, those that it defines itself included.
+    pub fn references(&self) -> Option<Vec<&str>> {
+        let (sections, data) = (self.sections()?, &*self.0);
+        let symbols = sections.symbols(ENDIAN, data, elf::SHT_DYNSYM).ok()?;
+        let mut indices = BTreeSet::new();
+        for section in sections.iter().filter(|it| it.link(ENDIAN) == symbols.section()) {
+            let with_addend = section.rela(ENDIAN, data).ok()?.map_or(&[][..], |it| it.0);
+            indices
+                .extend(with_addend.iter().map(|it| it.r_sym(ENDIAN, false)).filter(|&it| it != 0));
+            let without = section.rel(ENDIAN, data).ok()?.map_or(&[][..], |it| it.0);
+            indices.extend(without.iter().map(|it| it.r_sym(ENDIAN)).filter(|&it| it != 0));
+        }
+        let name = |index| {
+            symbols.symbol_name(ENDIAN, symbols.symbol(SymbolIndex(index as usize)).ok()?).ok()
+        };
+        Some(indices.into_iter().filter_map(name).map(text).collect())
+    }
+}

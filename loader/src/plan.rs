@@ -1,0 +1,313 @@
+//! Deciding where each vendor runs, if at all. `cloison doctor` shows the same decisions.
+#![forbid(unsafe_code)]
+
+use std::fmt;
+
+use cloison_api::CL_DEVICE_TYPE_GPU;
+use cloison_config::{Cpu, Isolate, Isolation, Settings};
+use cloison_os::{files, modules};
+
+use crate::clash::{self, Clash, Footprint};
+use crate::discovery::{self, Candidate, Source};
+use crate::elf::{self, Defect};
+use crate::hosted;
+use crate::icd::Refusal;
+use crate::probe::{self, Ending, Failure, Freshness, Report};
+use crate::store::{self, Store};
+
+pub struct Planned {
+    pub candidate: Candidate,
+    /// `None` if it was not probed.
+    pub report: Option<Report>,
+    pub placement: Placement,
+}
+
+/// What was decided, each with its reason.
+#[derive(Clone, Debug)]
+pub enum Placement {
+    InProcess(String),
+    Hosted(HostReason),
+    /// Not wanted, which is no fault.
+    Skipped(String),
+    LeftOut(Fault),
+}
+
+#[derive(Clone, Debug)]
+pub enum HostReason {
+    Asked(String),
+    Clash(Clash),
+}
+
+#[derive(Clone, Debug)]
+pub enum Fault {
+    UnreadableIcdFile(String),
+    /// The library of this name does not exist.
+    Missing(String),
+    Defect(Defect),
+    Refused(Refusal),
+    Failed(Failure),
+}
+
+impl Fault {
+    pub(crate) fn may_load_in_application(&self) -> bool {
+        matches!(self, Self::Refused(Refusal::Unloadable(_)))
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnreadableIcdFile(error) => write!(f, "its .icd file cannot be read: {error}"),
+            Self::Missing(library) => write!(f, "its library {library} does not exist"),
+            Self::Defect(defect) => defect.fmt(f),
+            Self::Refused(refusal) => refusal.fmt(f),
+            Self::Failed(failure) => failure.fmt(f),
+        }
+    }
+}
+
+impl Placement {
+    pub fn reason(&self) -> String {
+        match self {
+            Self::InProcess(why) | Self::Skipped(why) | Self::Hosted(HostReason::Asked(why)) => {
+                why.clone()
+            }
+            Self::Hosted(HostReason::Clash(clash)) => clash.to_string(),
+            Self::LeftOut(fault) => fault.to_string(),
+        }
+    }
+
+    pub fn decision(&self) -> &'static str {
+        match self {
+            Self::InProcess(_) => "in process",
+            Self::Hosted(_) => "isolated",
+            Self::Skipped(_) => "skipped",
+            Self::LeftOut(_) => "left out",
+        }
+    }
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.decision(), self.reason())
+    }
+}
+
+/// Every vendor in the order of discovery, placed for the application that is running.
+pub fn make(settings: &Settings, freshness: Freshness) -> Vec<Planned> {
+    let mut plan: Vec<Planned> = Vec::new();
+    for candidate in discovery::candidates(settings) {
+        let placement = exclusion(&candidate, &plan, settings)
+            .unwrap_or_else(|| requested(&candidate, settings));
+        plan.push(Planned { candidate, report: None, placement });
+    }
+    let probed: Vec<usize> =
+        (0..plan.len()).filter(|&it| is_to_be_probed(&plan[it], settings)).collect();
+    if probed.is_empty() {
+        return plan;
+    }
+
+    let store = Store::open();
+    let candidates: Vec<_> = probed.iter().map(|&index| &plan[index].candidate).collect();
+    let mut footprints: Vec<Option<Footprint>> = vec![None; plan.len()];
+    for (index, findings) in
+        probed.into_iter().zip(probe::run_all(&candidates, &store, settings, freshness))
+    {
+        let Some((report, footprint)) = findings else { continue };
+        let vendor = &mut plan[index];
+        if let Some(placement) = judge(vendor, &report, settings) {
+            vendor.placement = placement;
+        }
+        (vendor.report, footprints[index]) = (Some(report), footprint);
+    }
+    separate_clashes(&mut plan, footprints, &store, settings);
+    plan
+}
+
+/// Who is loaded first has the first claim on the process: those that must be in it, then GPUs,
+/// which have the most to lose in a host.
+pub(crate) fn load_order(plan: &[Planned]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..plan.len()).collect();
+    order.sort_by_key(|&index| {
+        let Planned { candidate, report, .. } = &plan[index];
+        let devices = || report.iter().flat_map(|it| &it.platforms).flat_map(|it| &it.devices);
+        let has_gpu = devices().any(|it| it.kinds == CL_DEVICE_TYPE_GPU);
+        let pinned = matches!(candidate.rules.isolation, Some((Isolation::Never, _)));
+        (!pinned, candidate.rules.order.unwrap_or(0), !has_gpu, devices().next().is_none())
+    });
+    order
+}
+
+/// What rules a vendor out before any of its code has run.
+fn exclusion(candidate: &Candidate, earlier: &[Planned], settings: &Settings) -> Option<Placement> {
+    let skipped = |why: &str| Some(Placement::Skipped(why.into()));
+    if let Some((false, origin)) = &candidate.rules.enabled {
+        return skipped(&format!("it is disabled at {origin}"));
+    }
+    let is_copy = candidate.library.file_name().is_some_and(|it| it == "libcloison_icd.so");
+    if candidate.source == Source::BuiltIn || is_copy {
+        return match settings.cpu {
+            Cpu::Off => skipped("the CPU device is switched off"),
+            _ if is_copy => skipped("it is the built-in device, installed for other loaders"),
+            _ => None,
+        };
+    }
+    if let Some(error) = &candidate.unreadable {
+        return Some(Placement::LeftOut(Fault::UnreadableIcdFile(error.clone())));
+    }
+    if candidate.library.as_os_str().is_empty() {
+        return skipped("its .icd file names no library");
+    }
+    let identity = |it: &Candidate| it.file.as_deref().and_then(files::identity);
+    let is_same = |other: &Candidate| {
+        other.library == candidate.library
+            || identity(other).is_some_and(|it| Some(it) == identity(candidate))
+    };
+    let mut wanted = earlier.iter().filter(|it| !matches!(it.placement, Placement::Skipped(_)));
+    if let Some(first) = wanted.find(|it| is_same(&it.candidate)) {
+        return skipped(&format!("it is the same library as {}", first.candidate.name));
+    }
+    match candidate.file.as_deref().map(elf::check) {
+        // Distributions install 32-bit and 64-bit drivers side by side.
+        Some(Err(defect @ Defect::Architecture("x86" | "arm"))) => skipped(&defect.to_string()),
+        Some(Err(defect)) => Some(Placement::LeftOut(Fault::Defect(defect))),
+        None if discovery::has_folder(&candidate.library) => {
+            Some(Placement::LeftOut(Fault::Missing(candidate.library.display().to_string())))
+        }
+        _ => None,
+    }
+}
+
+/// What the settings say about isolating a vendor, and which of them says so.
+fn isolation(candidate: &Candidate, settings: &Settings) -> (Isolation, String) {
+    let given = settings.assignments.iter().find(|it| it.variable == "CLOISON_ISOLATE");
+    let general = match &settings.isolate {
+        Isolate::All => Isolation::Always,
+        Isolate::None => Isolation::Never,
+        Isolate::Vendors(list) if list.iter().any(|it| it.matches_any(&candidate.names())) => {
+            Isolation::Always
+        }
+        _ => Isolation::Auto,
+    };
+    let general = given.filter(|_| general != Isolation::Auto).map(|it| (general, &it.origin));
+    let own = candidate.rules.isolation.as_ref().map(|(isolation, origin)| (*isolation, origin));
+    // The environment overrides every file; within files, a vendor's own rule is the stronger.
+    let from_environment =
+        general.filter(|(_, it)| matches!(it, cloison_config::Origin::Variable(_)));
+    match from_environment.or(own).or(general) {
+        Some((isolation, origin)) if isolation != Isolation::Auto => {
+            (isolation, format!("{origin} says so"))
+        }
+        _ if candidate.rules.needs_own_process() => {
+            (Isolation::Always, "its rules give it libraries or an environment of its own".into())
+        }
+        _ => (Isolation::Auto, String::new()),
+    }
+}
+
+fn requested(candidate: &Candidate, settings: &Settings) -> Placement {
+    match isolation(candidate, settings) {
+        (Isolation::Always, why) => host_if_possible(HostReason::Asked(why), candidate),
+        (Isolation::Never, why) => Placement::InProcess(why),
+        _ if candidate.source == Source::BuiltIn => {
+            Placement::InProcess("it is part of the library".into())
+        }
+        _ => Placement::InProcess("it was not probed".into()),
+    }
+}
+
+fn host_if_possible(reason: HostReason, candidate: &Candidate) -> Placement {
+    let placement = Placement::Hosted(reason);
+    if hosted::executable().is_some() {
+        return placement;
+    }
+    let missing = format!("{} is not installed", hosted::EXECUTABLE);
+    cloison_os::stderr::warn(format_args!("{} cannot be isolated: {missing}", candidate.name));
+    Placement::InProcess(format!("{missing}, although {}", placement.reason()))
+}
+
+/// A vendor with surroundings of its own behaves differently without them: its host is its trial.
+fn is_to_be_probed(vendor: &Planned, settings: &Settings) -> bool {
+    let has_own_surroundings = vendor.candidate.rules.needs_own_process();
+    settings.probe != Some(false)
+        && vendor.candidate.source != Source::BuiltIn
+        && match vendor.placement {
+            Placement::InProcess(_) => true,
+            Placement::Hosted(_) => !has_own_surroundings,
+            _ => false,
+        }
+}
+
+/// The placement that a report calls for, if it changes anything.
+fn judge(vendor: &Planned, report: &Report, settings: &Settings) -> Option<Placement> {
+    let is_hosted = matches!(vendor.placement, Placement::Hosted(_));
+    if let Some(failure) = &report.failure {
+        // Whoever asks for a host gets what works of a vendor, and errors for the rest.
+        let lists_devices = report.platforms.iter().any(|it| !it.devices.is_empty());
+        let would_hang =
+            matches!(failure.ending, Ending::Hung(_)) && settings.call_timeout.is_none();
+        let is_contained = is_hosted
+            && lists_devices
+            && (!would_hang || failure.step == probe::protocol::EXIT_STEP);
+        return (!is_contained).then(|| Placement::LeftOut(Fault::Failed(failure.clone())));
+    }
+    match &report.refusal {
+        // A vendor that is to be isolated must never be tried in the application instead.
+        Some(Refusal::Unloadable(_)) if is_hosted => None,
+        Some(refusal) => Some(Placement::LeftOut(Fault::Refused(refusal.clone()))),
+        None if is_hosted || isolation(&vendor.candidate, settings).0 == Isolation::Never => None,
+        None => Some(Placement::InProcess("it passed the probe and clashes with nothing".into())),
+    }
+}
+
+fn separate_clashes(
+    plan: &mut [Planned],
+    mut fresh: Vec<Option<Footprint>>,
+    store: &Store,
+    settings: &Settings,
+) {
+    let is_resident = |it: &Planned| matches!(it.placement, Placement::InProcess(_));
+    let key = |index: usize| Some((index, plan[index].report.as_ref()?.footprint));
+    let residents: Vec<_> =
+        load_order(plan).into_iter().filter(|&it| is_resident(&plan[it])).filter_map(key).collect();
+    if residents.is_empty() || settings.isolate == Isolate::None {
+        return;
+    }
+
+    // Comparing symbols takes milliseconds, so each program remembers its last answer.
+    let application = modules::loaded();
+    let names: Vec<&str> =
+        residents.iter().map(|&(index, _)| plan[index].candidate.name.as_str()).collect();
+    let paths: Vec<_> = application.iter().map(|it| &it.path).collect();
+    let stamps: Vec<_> = paths.iter().map(|path| files::stamp(path)).collect();
+    let (slot, inputs) = (store::digest((&paths, &names)), store::digest((&residents, stamps)));
+    let remembered =
+        store.get::<(u64, Vec<Option<Clash>>)>(slot, "clashes").filter(|it| it.0 == inputs);
+    let clashes = remembered.map(|it| it.1).unwrap_or_else(|| {
+        let footprint = |&(index, key): &(usize, u64)| {
+            let stored = fresh[index].take().or_else(|| store.get(key, "footprint"));
+            stored.unwrap_or_else(|| retake_footprint(&plan[index].candidate, store, settings))
+        };
+        let footprints: Vec<Footprint> = residents.iter().map(footprint).collect();
+        let clashes = clash::predict(
+            &application,
+            &names.iter().copied().zip(&footprints).collect::<Vec<_>>(),
+        );
+        store.put(slot, "clashes", &(inputs, &clashes));
+        clashes
+    });
+
+    for ((index, _), clash) in residents.into_iter().zip(clashes) {
+        let vendor = &mut plan[index];
+        let may_move = isolation(&vendor.candidate, settings).0 == Isolation::Auto;
+        if let Some(clash) = clash.filter(|_| may_move) {
+            vendor.placement = host_if_possible(HostReason::Clash(clash), &vendor.candidate);
+        }
+    }
+}
+
+/// For when the cache has kept a report and lost its footprint.
+fn retake_footprint(candidate: &Candidate, store: &Store, settings: &Settings) -> Footprint {
+    let findings = probe::run_all(&[candidate], store, settings, Freshness::Fresh).pop().flatten();
+    findings.and_then(|(_, footprint)| footprint).unwrap_or_default()
+}

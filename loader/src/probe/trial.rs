@@ -1,0 +1,142 @@
+//! Watching one run of the probe.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::time::{Duration, Instant};
+
+use cloison_os::helper::{self, Channel, Command, Exit, Helper};
+use cloison_os::machine;
+
+use super::protocol::{EXIT_STEP, Frame, Message};
+use super::{Ending, Failure, Report};
+use crate::clash::Footprint;
+
+/// A step gets at most this many times its limit for being held up by the machine.
+const EXTENSION_LIMIT: u32 = 6;
+
+pub struct Trial {
+    helper: Helper,
+    channel: Channel,
+    received: Vec<u8>,
+    limit: Duration,
+    step: Option<String>,
+    step_began: Instant,
+    starved_before: Duration,
+    backtrace: Vec<Frame>,
+    pub(super) report: Report,
+    pub(super) variables: BTreeSet<OsString>,
+    pub(super) footprint: Footprint,
+}
+
+impl Trial {
+    /// Each of the probe's steps may take `limit`.
+    pub fn start(command: &Command, limit: Duration) -> io::Result<Self> {
+        let (helper, channel) = command.spawn()?;
+        channel.set_nonblocking(true)?;
+        Ok(Self {
+            helper,
+            channel,
+            received: Vec::new(),
+            limit,
+            step: None,
+            step_began: Instant::now(),
+            starved_before: Duration::ZERO,
+            backtrace: Vec::new(),
+            report: Report::default(),
+            variables: BTreeSet::new(),
+            footprint: Footprint::default(),
+        })
+    }
+
+    /// Waits until one of the trials has something to say, or a short while has passed.
+    pub fn wait_for_any<'a>(trials: impl Iterator<Item = &'a Self>) {
+        let channels: Vec<&Channel> = trials.map(|trial| &trial.channel).collect();
+        helper::wait_for_any(&channels, Duration::from_millis(10));
+    }
+
+    /// Takes in what has happened, and returns whether the trial is over.
+    pub fn advance(&mut self) -> bool {
+        let exit = self.helper.wait(Duration::ZERO);
+        let ending = match (self.receive(), exit) {
+            (Err(error), _) if error.kind() == io::ErrorKind::InvalidData => Some(Ending::Meddled),
+            (Err(_), None) => {
+                // The channel closes a moment before the status is known.
+                let exit = self.helper.wait(Duration::from_millis(10));
+                exit.map(Ending::from).or_else(|| self.is_overdue().then_some(Ending::Meddled))
+            }
+            (_, Some(exit)) => Some(exit.into()),
+            (Ok(()), None) => self.is_overdue().then_some(Ending::Hung(self.limit)),
+        };
+        let Some(ending) = ending else { return false };
+        self.helper.kill();
+        let step = self.step.clone().unwrap_or_default();
+        if step != EXIT_STEP || ending != Ending::Exited(0) {
+            let backtrace = std::mem::take(&mut self.backtrace);
+            self.report.failure = Some(Failure { step, ending, backtrace });
+        }
+        true
+    }
+
+    /// `None` if the probe never got as far as the vendor, so that nothing was learnt.
+    pub fn report(&self) -> Option<&Report> {
+        self.step.as_ref().map(|_| &self.report)
+    }
+
+    fn receive(&mut self) -> io::Result<()> {
+        let closed = match (&self.channel).take(1 << 24).read_to_end(&mut self.received) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(()),
+            _ => Err(io::ErrorKind::UnexpectedEof.into()),
+        };
+        while let Some(message) =
+            Message::decode(&mut self.received).map_err(|_| io::ErrorKind::InvalidData)?
+        {
+            self.note(message);
+        }
+        closed
+    }
+
+    fn note(&mut self, message: Message) {
+        let report = &mut self.report;
+        let devices = report.platforms.last_mut().map(|platform| &mut platform.devices);
+        match message {
+            Message::Step(step) => {
+                (self.step, self.step_began) = (Some(step), Instant::now());
+                self.starved_before = machine::time_starved(self.helper.id());
+            }
+            Message::Variable(name) => drop(self.variables.insert(name)),
+            Message::Libraries(files) => report.libraries = files,
+            Message::Refused(refusal) => report.refusal = Some(refusal),
+            Message::Platform(platform) => report.platforms.push(platform),
+            Message::Device(device) => devices.into_iter().for_each(|it| it.push(device.clone())),
+            Message::Kernel(outcome) => {
+                if let Some(device) = devices.and_then(|it| it.last_mut()) {
+                    device.kernel = Some(outcome);
+                }
+            }
+            Message::Signals(signals) => report.signals = signals,
+            Message::Footprint(footprint) => self.footprint = footprint,
+            Message::Backtrace(frames) => self.backtrace = frames,
+        }
+    }
+
+    /// A busy machine or a slow disk must not make a healthy vendor look hung.
+    fn is_overdue(&self) -> bool {
+        let (taken, process) = (self.step_began.elapsed(), self.helper.id());
+        if taken <= self.limit || taken > self.limit * EXTENSION_LIMIT {
+            return taken > self.limit;
+        }
+        let starved = machine::time_starved(process).saturating_sub(self.starved_before);
+        taken.saturating_sub(starved) > self.limit && !machine::waits_for_hardware(process)
+    }
+}
+
+impl From<Exit> for Ending {
+    fn from(exit: Exit) -> Self {
+        match exit {
+            Exit::Code(code) => Self::Exited(code),
+            Exit::Signal(signal) => Self::Crashed(signal),
+            Exit::Unknown => Self::Killed,
+        }
+    }
+}

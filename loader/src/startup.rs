@@ -1,0 +1,139 @@
+//! What happens on the first call.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use cloison_api::*;
+use cloison_config::{Settings, Trace};
+use cloison_os::signals::Handlers;
+use cloison_os::{panic, stderr};
+
+use crate::discovery::{BUILT_IN, Candidate, Source};
+use crate::icd::{self, Platform};
+use crate::plan::{self, Placement, Planned};
+use crate::platforms::{self, Entry, Group};
+use crate::probe::Freshness;
+use crate::{dispatch, gate, hosted, layers, logging};
+
+/// What the library has inside it besides the loader.
+pub struct Parts {
+    /// The CPU device's platform.
+    pub platform: fn() -> cl_platform_id,
+    /// Puts validation and tracing on top of a table, if the settings ask for either.
+    pub layers: unsafe fn(&cl_icd_dispatch, &Settings) -> Option<&'static cl_icd_dispatch>,
+}
+
+/// Starts the loader unless it has been started.
+#[inline]
+pub fn ensure(parts: &Parts) {
+    gate::once(|| {
+        if let Err(bug) = panic::catch(|| start(parts)) {
+            stderr::warn(format_args!("a bug stopped the search for OpenCL drivers: {bug}"));
+        }
+    });
+}
+
+/// To be called when the library's destructors run. Calls keep working afterwards.
+pub fn finish() {
+    layers::finalise();
+}
+
+#[cold]
+fn start(parts: &Parts) {
+    let settings = cloison_config::settings();
+    cloison_config::report_problems();
+    logging::start(settings);
+
+    gate::before_bounded_step();
+    let mut entries = Vec::<Entry>::new();
+    let mut loaded = Vec::new();
+    let plan = plan::make(settings, Freshness::Cached);
+    for index in plan::load_order(&plan) {
+        loaded.push((index, bring_in(&plan[index], settings, parts)));
+    }
+    loaded.sort_by_key(|(index, _)| *index);
+    for (index, platforms) in loaded {
+        let candidate = &plan[index].candidate;
+        for platform in platforms {
+            if !platform.id.is_null()
+                && entries.iter().all(|entry| entry.platform.id != platform.id)
+            {
+                entries.push(entry(platform, candidate));
+            }
+        }
+    }
+    drop_copies_of_built_in(&mut entries);
+    gate::before_loading([]);
+    platforms::publish(entries, settings.devices.as_ref());
+
+    let external = layers::load();
+    let mut settings = settings.clone();
+    if settings.trace == Trace::Off && logging::other_loaders_trace_calls() {
+        settings.trace = Trace::Stderr;
+    }
+    // SAFETY: the table is complete and lives for ever, and this is the only call.
+    let own = unsafe { (parts.layers)(external.unwrap_or(&dispatch::BASE), &settings) };
+    dispatch::route(own.or(external));
+    tracing::debug!("{} platforms are listed", platforms::all().len());
+}
+
+fn entry(platform: Platform, candidate: &Candidate) -> Entry {
+    let group = match candidate.source {
+        Source::BuiltIn => Group::BuiltIn,
+        Source::Variable("OCL_ICD_FILENAMES") => Group::Named,
+        _ => Group::Discovered,
+    };
+    Entry { platform, names: candidate.names(), order: candidate.rules.order.unwrap_or(0), group }
+}
+
+/// The device may also be installed as a vendor, for other loaders, under any file name.
+fn drop_copies_of_built_in(entries: &mut Vec<Entry>) {
+    if entries.iter().any(|entry| entry.group == Group::BuiltIn) {
+        entries.retain(|entry| {
+            entry.group == Group::BuiltIn
+                || !entry.platform.text(CL_PLATFORM_NAME).eq_ignore_ascii_case(BUILT_IN)
+        });
+    }
+}
+
+fn bring_in(vendor: &Planned, settings: &Settings, parts: &Parts) -> Vec<Platform> {
+    let candidate = &vendor.candidate;
+    tracing::info!("{} ({}): {}", candidate.name, candidate.source, vendor.placement);
+    let platforms = match &vendor.placement {
+        Placement::Skipped(_) => Ok(Vec::new()),
+        // The application's own libraries and search path may hold what the probe could not find.
+        Placement::LeftOut(fault) if fault.may_load_in_application() => {
+            load_here(vendor).map_err(|_| fault.to_string())
+        }
+        Placement::LeftOut(fault) => Err(fault.to_string()),
+        Placement::Hosted(_) => {
+            gate::before_bounded_step();
+            hosted::start(candidate, settings)
+        }
+        Placement::InProcess(_) if candidate.source == Source::BuiltIn => {
+            // SAFETY: the device's platform is never destroyed.
+            Ok(vec![unsafe { Platform::own((parts.platform)()) }])
+        }
+        Placement::InProcess(_) => load_here(vendor).map_err(|it| it.to_string()),
+    };
+    platforms.inspect_err(|why| say_left_out(candidate, why)).unwrap_or_default()
+}
+
+fn load_here(vendor: &Planned) -> Result<Vec<Platform>, icd::Refusal> {
+    let library = vendor.candidate.library.as_path();
+    let needed = vendor.report.iter().flat_map(|report| &report.libraries).map(Path::new);
+    gate::before_loading(needed.chain([library]));
+    dispatch::keep_signal_handlers();
+    let handlers = Handlers::save();
+    // SAFETY: whoever lists a library as a vendor vouches for it.
+    let platforms = unsafe { icd::load(library, |_| ()) };
+    handlers.restore();
+    platforms
+}
+
+fn say_left_out(candidate: &Candidate, why: impl Display) {
+    let Candidate { name, source, .. } = candidate;
+    stderr::warn(format_args!(
+        "the OpenCL driver {name} ({source}) is left out: {why}. `cloison doctor` says more."
+    ));
+}

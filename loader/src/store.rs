@@ -1,0 +1,90 @@
+//! The cache of what has been found out about vendors.
+//!
+//! Files are replaced whole and carry a checksum, so any number of processes may share the folder,
+//! and a damaged file is only a miss.
+#![forbid(unsafe_code)]
+
+use std::fs::{self, File, TryLockError};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Raised when a stored type changes within a release.
+const FORMAT: u32 = 1;
+
+const UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// A digest that no other release gives for the same value, so releases never read each other's files.
+pub(crate) fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (env!("CARGO_PKG_VERSION"), FORMAT, std::env::consts::ARCH, value).hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Without a usable folder, nothing is remembered.
+pub(crate) struct Store(Option<PathBuf>);
+
+impl Store {
+    pub fn open() -> Self {
+        Self(cloison_os::dirs::private_cache("vendors"))
+    }
+
+    fn path(&self, key: u64, kind: &str) -> Option<PathBuf> {
+        Some(self.0.as_ref()?.join(format!("{key:016x}.{kind}")))
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: u64, kind: &str) -> Option<T> {
+        let bytes = fs::read(self.path(key, kind)?).ok()?;
+        let (body, checksum) = bytes.split_last_chunk()?;
+        (digest(body) == u64::from_le_bytes(*checksum)).then(|| postcard::from_bytes(body).ok())?
+    }
+
+    /// Returns whether the value was stored.
+    pub fn put(&self, key: u64, kind: &str, value: &impl Serialize) -> bool {
+        let (Some(path), Ok(mut bytes)) = (self.path(key, kind), postcard::to_stdvec(value)) else {
+            return false;
+        };
+        bytes.extend(digest(bytes.as_slice()).to_le_bytes());
+        cloison_os::dirs::write_atomically(&path, &bytes)
+            .inspect_err(|error| tracing::warn!("cannot write {}: {error}", path.display()))
+            .is_ok()
+    }
+
+    /// The right to work out a key's value, or `None` while another process has it. Where locks do
+    /// not work, everyone has it: that only repeats work.
+    pub fn claim(&self, key: u64) -> Option<Claim> {
+        let open = |path: PathBuf| Some((File::create(&path).ok()?, path));
+        let lock = self.path(key, "lock").and_then(open);
+        let taken = lock
+            .as_ref()
+            .is_some_and(|(file, _)| matches!(file.try_lock(), Err(TryLockError::WouldBlock)));
+        (!taken).then(|| Claim(lock))
+    }
+
+    /// Every boot and every upgrade leaves files behind that nothing will ask for again.
+    pub fn sweep(&self) {
+        for entry in self.0.iter().flat_map(fs::read_dir).flatten().flatten() {
+            let age =
+                entry.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+            if age.is_some_and(|age| age > UNUSED_FOR) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Claim(Option<(File, PathBuf)>);
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if let Some((file, path)) = &self.0 {
+            let _ = fs::remove_file(path);
+            // Closing is not enough if the application has forked meanwhile.
+            let _ = file.unlock();
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Keeping the application's signal handlers its own, and reporting a helper's crash.
+
+use std::ffi::c_int;
+use std::mem::zeroed;
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::modules;
+
+const SIGNALS: std::ops::Range<c_int> = 1..32;
+
+/// For each signal, the handler that a driver installed where the application had none.
+static FOREIGN: [AtomicUsize; SIGNALS.end as usize] = [const { AtomicUsize::new(0) }; _];
+
+fn action(signal: c_int) -> libc::sigaction {
+    // SAFETY: `sigaction` is plain data, and with no new action the call only reads.
+    unsafe {
+        let mut action = zeroed();
+        libc::sigaction(signal, null(), &mut action);
+        action
+    }
+}
+
+/// The handlers in force before a call into a driver.
+pub struct Handlers(Vec<libc::sigaction>);
+
+impl Handlers {
+    pub fn save() -> Self {
+        Self(SIGNALS.map(action).collect())
+    }
+
+    /// The signals whose handling has changed since.
+    pub fn changed(&self) -> impl Iterator<Item = c_int> {
+        let differs = |(signal, before): &(c_int, &libc::sigaction)| {
+            action(*signal).sa_sigaction != before.sa_sigaction
+        };
+        SIGNALS.zip(&self.0).filter(differs).map(|(signal, _)| signal)
+    }
+
+    /// Puts back the application's handlers that were replaced, and returns their signals. Where
+    /// the application had none, the driver keeps its own.
+    pub fn restore(&self) -> Vec<c_int> {
+        let mut restored = Vec::new();
+        for signal in self.changed() {
+            let (before, now) = (&self.0[signal as usize - 1], action(signal).sa_sigaction);
+            let foreign = &FOREIGN[signal as usize];
+            if is_applications_doing(before.sa_sigaction, now) {
+                continue;
+            }
+            if [libc::SIG_DFL, foreign.load(Ordering::Relaxed)].contains(&before.sa_sigaction) {
+                foreign.store(now, Ordering::Relaxed);
+            } else {
+                // SAFETY: this action was in force a moment ago.
+                unsafe { libc::sigaction(signal, before, null_mut()) };
+                restored.push(signal);
+            }
+        }
+        restored
+    }
+}
+
+/// Another of the application's threads may have installed a handler in the meantime.
+fn is_applications_doing(before: usize, now: usize) -> bool {
+    let modules = modules::loaded();
+    let place = |address| modules.iter().position(|it| it.extent.contains(&address));
+    place(now).is_some_and(|module| module == 0 || Some(module) == place(before))
+}
+
+/// Has `report` called on the thread that crashes, after which the process dies of the signal.
+/// For helper processes only. The report may deadlock on what the crash left locked, so it gets
+/// two seconds.
+pub fn on_crash(report: fn(signal: c_int)) {
+    static REPORT: OnceLock<fn(c_int)> = OnceLock::new();
+    static SIGNAL: AtomicUsize = AtomicUsize::new(0);
+
+    extern "C" fn die(_: c_int) {
+        let signal = SIGNAL.load(Ordering::Relaxed) as c_int;
+        // SAFETY: these calls are async-signal-safe.
+        unsafe {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+
+    extern "C" fn crashed(signal: c_int) {
+        if SIGNAL.swap(signal as usize, Ordering::Relaxed) == 0 {
+            // SAFETY: these calls are async-signal-safe.
+            unsafe {
+                libc::signal(libc::SIGALRM, die as *const () as usize);
+                libc::alarm(2);
+            }
+            REPORT.get().inspect(|report| report(signal));
+        }
+        die(signal);
+    }
+
+    let _ = REPORT.set(report);
+    let stack = vec![0_u8; 256 << 10].leak();
+    // SAFETY: the structs are plain data, and the stack is never freed.
+    unsafe {
+        let stack =
+            libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: stack.len() };
+        libc::sigaltstack(&stack, null_mut());
+        // A crash is what the helper is there to find: it is not worth a core file.
+        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+        let mut action: libc::sigaction = zeroed();
+        action.sa_sigaction = crashed as *const () as usize;
+        action.sa_flags = libc::SA_ONSTACK | libc::SA_NODEFER;
+        for signal in
+            [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP]
+        {
+            libc::sigaction(signal, &action, null_mut());
+        }
+    }
+}
