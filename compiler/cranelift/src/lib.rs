@@ -1,1 +1,119 @@
-//! The embedded back end.
+//! The embedded back end. It is always there and compiles in about a millisecond, but its vectors
+//! stop at 128 bits.
+#![forbid(unsafe_code)]
+
+mod arithmetic;
+mod convert;
+mod lanes;
+mod lower;
+mod memory;
+mod support;
+
+use cloison_ir::Function;
+use cloison_native::{
+    Architecture, Artefact, Error, Linker, Machine, Relocation, Symbol, Target, X86Level,
+};
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::{ExternalName, LibCall};
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::{CodegenError, CompiledCode, Context, FinalizedRelocTarget};
+
+/// The size of the vectors that this back end computes with.
+pub const VECTOR_BITS: u32 = 128;
+
+/// Compiles a kernel's function. `machine` has the architecture that this runs on.
+pub fn compile(func: &Function, machine: &Machine) -> Result<Artefact, Error> {
+    link(&generate(func, machine, false)?, machine.architecture)
+}
+
+/// A listing of the instructions that [`compile`] gives.
+pub fn assembly(func: &Function, machine: &Machine) -> Result<String, Error> {
+    Ok(generate(func, machine, true)?.vcode.unwrap_or_default())
+}
+
+fn generate(func: &Function, machine: &Machine, listing: bool) -> Result<CompiledCode, Error> {
+    let isa = target(machine)?;
+    let func = cloison_native::expand(func, &support::of);
+    let mut context =
+        Context::for_function(lower::function(&func, machine, isa.default_call_conv())?);
+    context.set_disasm(listing);
+    context.compile(&*isa, &mut ControlPlane::default()).map_err(|error| match error.inner {
+        CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge => {
+            Error::Limit("its code is too large".into())
+        }
+        other => Error::Bug(format!("Cranelift: {other:?}")),
+    })?;
+    context.take_compiled_code().ok_or_else(|| Error::Bug("Cranelift gave no code".into()))
+}
+
+fn target(machine: &Machine) -> Result<OwnedTargetIsa, Error> {
+    const FEATURES: [(X86Level, &[&str]); 3] = [
+        (X86Level::Sse42, &["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"]),
+        (X86Level::Avx2, &["has_avx", "has_avx2", "has_fma", "has_bmi1", "has_bmi2", "has_lzcnt"]),
+        (X86Level::Avx512, &["has_avx512f", "has_avx512dq", "has_avx512vl"]),
+    ];
+    // The optimiser has done all that Cranelift's would, and has chosen the order of instructions.
+    const SETTINGS: [(&str, &str); 5] = [
+        ("opt_level", "none"),
+        ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+        ("enable_probestack", "true"),
+        ("probestack_strategy", "inline"),
+        ("unwind_info", "false"),
+    ];
+    let bug = |error: &dyn std::fmt::Display| Error::Bug(format!("Cranelift's settings: {error}"));
+    let mut isa: isa::Builder =
+        cranelift_native::builder_with_options(false).map_err(|it| bug(&it))?;
+    for feature in FEATURES.iter().filter(|level| machine.has(level.0)).flat_map(|level| level.1) {
+        isa.enable(feature).map_err(|it| bug(&it))?;
+    }
+    let mut shared = settings::builder();
+    for (name, value) in SETTINGS {
+        shared.set(name, value).map_err(|it| bug(&it))?;
+    }
+    isa.finish(settings::Flags::new(shared)).map_err(|it| bug(&it))
+}
+
+fn link(code: &CompiledCode, architecture: Architecture) -> Result<Artefact, Error> {
+    let mut linker = Linker::new(architecture);
+    let entry = linker.append(code.code_buffer(), 1);
+    for relocation in code.buffer.relocs() {
+        let kind = match relocation.kind {
+            Reloc::Abs8 => Some(Relocation::Absolute64),
+            Reloc::X86PCRel4 | Reloc::X86CallPCRel4 => Some(Relocation::Relative32),
+            Reloc::Arm64Call => Some(Relocation::Branch26),
+            _ => None,
+        };
+        let target = match relocation.target {
+            FinalizedRelocTarget::Func(offset) => Some(Target::Offset(offset)),
+            FinalizedRelocTarget::ExternalName(ExternalName::LibCall(call)) => {
+                symbol(call).map(Target::Symbol)
+            }
+            FinalizedRelocTarget::ExternalName(_) => None,
+        };
+        let unknown = || Error::Bug(format!("Cranelift asks for {relocation:?}"));
+        let (kind, target) = kind.zip(target).ok_or_else(unknown)?;
+        linker.relocate(relocation.offset, kind, target, relocation.addend)?;
+    }
+    Ok(linker.finish(entry, code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset)))
+}
+
+fn symbol(call: LibCall) -> Option<Symbol> {
+    Symbol::named(match call {
+        LibCall::CeilF32 => "ceilf",
+        LibCall::CeilF64 => "ceil",
+        LibCall::FloorF32 => "floorf",
+        LibCall::FloorF64 => "floor",
+        LibCall::TruncF32 => "truncf",
+        LibCall::TruncF64 => "trunc",
+        LibCall::NearestF32 => "nearbyintf",
+        LibCall::NearestF64 => "nearbyint",
+        LibCall::FmaF32 => "fmaf",
+        LibCall::FmaF64 => "fma",
+        LibCall::Memmove => "memmove",
+        LibCall::Memset => "memset",
+        LibCall::X86Pshufb => "pshufb",
+        _ => return None,
+    })
+}

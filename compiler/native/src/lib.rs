@@ -1,1 +1,40 @@
-//! Machine code artefacts and their loader.
+//! What the two back ends share.
+//!
+//! Before code generation, [`expand`] rewrites the operations that a back end lacks and
+//! [`MaskWidths`] picks a representation for vectors of conditions. After it, a [`Linker`] makes an
+//! [`Artefact`], which can be stored, and [`Code`] loads that.
+#![deny(unsafe_code)]
+
+mod artefact;
+#[allow(unsafe_code)]
+mod code;
+mod expand;
+#[allow(unsafe_code)]
+mod float;
+mod link;
+mod machine;
+mod masks;
+#[allow(unsafe_code)]
+mod runtime;
+
+pub use artefact::Artefact;
+pub use code::Code;
+pub use expand::{Support, constant_lanes, expand, uniform_lane};
+pub use float::FloatEnvironment;
+pub use link::{Linker, Relocation, Target};
+pub use machine::{Architecture, Machine, X86Level};
+pub use masks::MaskWidths;
+pub use runtime::Symbol;
+
+/// Why there is no machine code.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The back end cannot run on this machine.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The function is too large.
+    #[error("{0}")]
+    Limit(String),
+    #[error("{0}")]
+    Bug(String),
+}

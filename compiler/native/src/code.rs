@@ -1,0 +1,57 @@
+//! Loads an artefact, and calls it.
+
+use std::io;
+use std::ops::Range;
+
+use cloison_ir::abi::Launch;
+use cloison_os::executable::ExecutableMemory;
+
+use crate::{Artefact, Target};
+
+/// A kernel in executable memory, which is freed with it.
+#[derive(Debug)]
+pub struct Code {
+    memory: ExecutableMemory,
+    entry: usize,
+    stack_size: u32,
+}
+
+impl Code {
+    pub fn load(artefact: &Artefact) -> io::Result<Self> {
+        let memory = ExecutableMemory::new(artefact.image.len(), |image| {
+            image.copy_from_slice(&artefact.image);
+            let base = image.as_ptr().addr() as u64;
+            for &(at, target) in &artefact.addresses {
+                let address = match target {
+                    Target::Offset(offset) => base + u64::from(offset),
+                    Target::Symbol(symbol) => symbol.address(),
+                };
+                if let Some(place) = image[at as usize..].first_chunk_mut() {
+                    *place = u64::from_le_bytes(*place).wrapping_add(address).to_le_bytes();
+                }
+            }
+        })?;
+        Ok(Self { memory, entry: artefact.entry as usize, stack_size: artefact.stack_size })
+    }
+
+    /// See [`Artefact::stack_size`].
+    pub fn stack_size(&self) -> u32 {
+        self.stack_size
+    }
+
+    /// Runs the work-groups `x`, of which there is at least one, in row `y` and slice `z`.
+    ///
+    /// # Safety
+    /// The artefact was compiled for this machine, and `launch` and `scratch` are all that its
+    /// function expects, as is the memory that they lead to.
+    #[inline]
+    pub unsafe fn run(&self, launch: &Launch, scratch: *mut u8, x: Range<u64>, y: u64, z: u64) {
+        type Entry = unsafe extern "C" fn(&Launch, *mut u8, u64, u64, u64, u64);
+        // SAFETY: the entry lies in the image, and every back end gives it this signature.
+        unsafe {
+            let entry =
+                std::mem::transmute::<*const u8, Entry>(self.memory.start().add(self.entry));
+            entry(launch, scratch, x.start, x.end, y, z);
+        }
+    }
+}

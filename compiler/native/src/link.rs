@@ -1,0 +1,132 @@
+//! Joins a back end's sections into an artefact.
+
+use crate::{Architecture, Artefact, Error, Symbol};
+
+/// What a relocation refers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// A place in the image.
+    Offset(u32),
+    Symbol(Symbol),
+}
+
+/// How an address is written into the image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relocation {
+    Absolute64,
+    /// Its distance from the place itself.
+    Relative32,
+    /// AArch64's `b` and `bl`.
+    Branch26,
+    /// AArch64's `adrp`.
+    Page21,
+    /// The rest of the address after [`Self::Page21`], for an access of `1 << shift` bytes.
+    Low12 {
+        shift: u8,
+    },
+}
+
+/// Resolves everything that is relative, so that only whole addresses are left for the loader.
+pub struct Linker {
+    architecture: Architecture,
+    artefact: Artefact,
+    stubs: Vec<(Symbol, u32)>,
+}
+
+impl Linker {
+    pub fn new(architecture: Architecture) -> Self {
+        Self { architecture, artefact: Artefact::default(), stubs: Vec::new() }
+    }
+
+    /// Appends code or constants, and gives their offset.
+    pub fn append(&mut self, bytes: &[u8], align: usize) -> u32 {
+        let image = &mut self.artefact.image;
+        let offset = image.len().next_multiple_of(align.max(1));
+        image.resize(offset, 0);
+        image.extend_from_slice(bytes);
+        offset as u32
+    }
+
+    pub fn relocate(
+        &mut self,
+        at: u32,
+        kind: Relocation,
+        target: Target,
+        addend: i64,
+    ) -> Result<(), Error> {
+        let offset = match (kind, target) {
+            (Relocation::Absolute64, _) => {
+                self.artefact.addresses.push((at, target));
+                *self.place(at)? = addend.to_le_bytes();
+                return Ok(());
+            }
+            (_, Target::Offset(offset)) => offset,
+            (_, Target::Symbol(symbol)) => self.stub(symbol),
+        };
+        let (to, from) = (i64::from(offset) + addend, i64::from(at));
+        let within = |number: i64, bits: u32| {
+            let fits = (-1 << (bits - 1)..1 << (bits - 1)).contains(&number);
+            fits.then_some(number as u32).ok_or(Error::Limit("its code is too large".into()))
+        };
+        let (field, bits) = match kind {
+            Relocation::Branch26 => (0x03ff_ffff, within((to - from) >> 2, 26)?),
+            Relocation::Page21 => {
+                let pages = within((to >> 12) - (from >> 12), 21)?;
+                (0x60ff_ffe0, pages << 29 | (pages >> 2 & 0x7ffff) << 5)
+            }
+            Relocation::Low12 { shift } => (0x003f_fc00, (to as u32 & 0xfff) >> shift << 10),
+            _ => (u32::MAX, within(to - from, 32)?),
+        };
+        let place = self.place(at)?;
+        *place = (u32::from_le_bytes(*place) & !field | bits & field).to_le_bytes();
+        Ok(())
+    }
+
+    pub fn finish(self, entry: u32, stack_size: u32) -> Artefact {
+        Artefact { entry, stack_size, ..self.artefact }
+    }
+
+    fn place<const N: usize>(&mut self, at: u32) -> Result<&mut [u8; N], Error> {
+        let place = self.artefact.image.get_mut(at as usize..).and_then(<[u8]>::first_chunk_mut);
+        place.ok_or_else(|| Error::Bug("a relocation lies outside the code".into()))
+    }
+
+    /// A jump through an address that follows it: the symbol may be too far away for a call.
+    fn stub(&mut self, symbol: Symbol) -> u32 {
+        if let Some(&(_, offset)) = self.stubs.iter().find(|stub| stub.0 == symbol) {
+            return offset;
+        }
+        let jump = match self.architecture {
+            // jmp [rip + 2]; ud2
+            Architecture::X86_64(_) => [0xff, 0x25, 2, 0, 0, 0, 0x0f, 0x0b],
+            // ldr x16, 8; br x16
+            Architecture::Aarch64 => [0x50, 0, 0, 0x58, 0, 0x02, 0x1f, 0xd6],
+        };
+        let offset = self.append(&jump, 16);
+        let address = self.append(&[0; 8], 8);
+        self.artefact.addresses.push((address, Target::Symbol(symbol)));
+        self.stubs.push((symbol, offset));
+        offset
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn aarch64_instructions_get_their_fields() {
+        // adrp x8; ldr q0, [x8]; bl
+        let code = [0x9000_0008u32, 0x3dc0_0100, 0x9400_0000];
+        let mut linker = Linker::new(Architecture::Aarch64);
+        linker.append(code.map(u32::to_le_bytes).as_flattened(), 4);
+        let (constant, callee) = (Target::Offset(0x5230), Symbol::named("memmove").unwrap());
+        linker.relocate(0, Relocation::Page21, constant, 0).unwrap();
+        linker.relocate(4, Relocation::Low12 { shift: 4 }, constant, 0).unwrap();
+        linker.relocate(8, Relocation::Branch26, Target::Symbol(callee), 0).unwrap();
+        let artefact = linker.finish(0, 0);
+        let linked = [0xb000_0028u32, 0x3dc0_8d00, 0x9400_0002];
+        assert_eq!(&artefact.image[..12], linked.map(u32::to_le_bytes).as_flattened());
+        assert_eq!(artefact.addresses, [(24, Target::Symbol(callee))]);
+    }
+}
