@@ -1,1 +1,112 @@
-//! OpenCL's built-in functions.
+//! OpenCL C's built-in functions: their overloads, and their definitions in IR.
+//!
+//! [`Library`] tells the front end which overloads a name has. Front ends declare the ones that a
+//! program calls, and [`resolve`] defines them. Nothing is parsed, cached or kept between calls.
+#![forbid(unsafe_code)]
+
+mod atomic;
+mod catalog;
+mod collective;
+mod common;
+mod convert;
+mod emit;
+mod geometric;
+mod image;
+mod integer;
+mod link_name;
+mod math;
+mod memory;
+mod relational;
+mod work_item;
+
+use std::cell::RefCell;
+use std::fmt;
+
+use cloison_clc::{Builtins, Signature, Version};
+use cloison_ir::{Function, Linkage, Module};
+
+use catalog::Builtin;
+use emit::Program;
+pub use image::IMAGE_FORMATS;
+
+/// The most work-items in a work-group that the work-group functions have room for.
+pub const MAX_WORK_GROUP_SIZE: u32 = 4096;
+
+/// The overload tables.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Library;
+
+impl Builtins for Library {
+    fn overloads(&self, name: &str, version: Version, found: &mut Vec<Signature>) {
+        if let Some(builtin) = lookup(name) {
+            builtin.overloads(version, found);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    /// `-cl-fast-relaxed-math`: some functions may be less exact and ignore infinities and NaN.
+    pub fast_math: bool,
+}
+
+/// A module declares a built-in function that does not exist, or with the wrong types.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    /// The name of the declaration.
+    pub name: String,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "there is no built-in function '{}' with the declared types", self.name)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Defines every [`Linkage::Builtin`] declaration, which becomes [`Linkage::Internal`].
+///
+/// Functions and local variables may be appended; existing ids keep their meaning.
+pub fn resolve(module: &mut Module, options: Options) -> Result<(), Error> {
+    let mut ids = module.functions.ids();
+    let program = RefCell::new(Program::new(std::mem::take(module), options));
+    let outcome = ids.try_for_each(|id| {
+        let declaration = match &program.borrow().module.functions[id] {
+            function if function.linkage == Linkage::Builtin => function.declaration(),
+            _ => return Ok(()),
+        };
+        let name = declaration.name.clone();
+        let function = define(&program, declaration).ok_or(Error { name })?;
+        program.borrow_mut().module.functions[id] = function;
+        Ok(())
+    });
+    *module = program.into_inner().module;
+    outcome
+}
+
+fn define(program: &RefCell<Program>, declaration: Function) -> Option<Function> {
+    let (name, params) = link_name::parse(&declaration.name)?;
+    let builtin = lookup(name)?;
+    let mut overloads = Vec::new();
+    builtin.overloads(Version::V3_0, &mut overloads);
+    let signature = link_name::select(overloads, &params, &declaration)?;
+    Some(emit::define(program, declaration, &signature.params, signature.result, &builtin.body))
+}
+
+fn lookup(name: &str) -> Option<Builtin> {
+    let families = [
+        work_item::lookup,
+        math::lookup,
+        common::lookup,
+        integer::lookup,
+        geometric::lookup,
+        relational::lookup,
+        convert::lookup,
+        memory::lookup,
+        atomic::lookup,
+        collective::lookup,
+        image::lookup,
+    ];
+    families.iter().find_map(|family| family(name))
+}

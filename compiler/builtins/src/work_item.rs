@@ -1,0 +1,97 @@
+//! Work-item functions, barriers and fences.
+
+use cloison_clc::{Elem, Param};
+use cloison_ir::abi::SUB_GROUP_SIZE;
+use cloison_ir::{Op, Ordering, Query};
+
+use crate::catalog::{Builtin, FIXED};
+use crate::emit::{Emitter, Val};
+
+pub const LOCAL_MEM_FENCE: i64 = 1;
+pub const GLOBAL_MEM_FENCE: i64 = 2;
+
+pub fn lookup(name: &str) -> Option<Builtin> {
+    let per_dimension = |which: Query, beyond: i64| {
+        Builtin::new(FIXED, "ulong uint", move |emit, args| {
+            let pick =
+                |rest, axis: u8| args[0].eq(u32::from(axis)).select(query(emit, which, axis), rest);
+            Some((0..3).fold(emit.int(Elem::ULong, beyond), pick))
+        })
+    };
+    let plain = |form, value: for<'a> fn(&'a Emitter<'a>) -> Val<'a>| {
+        Builtin::new(FIXED, form, move |emit, _| Some(value(emit)))
+    };
+    let effect = |forms, op| Builtin::procedure(FIXED, forms, move |emit, _| emit.effect(op, &[]));
+    Some(match name {
+        "get_global_id" => per_dimension(Query::GlobalId, 0),
+        "get_local_id" => per_dimension(Query::LocalId, 0),
+        "get_group_id" => per_dimension(Query::GroupId, 0),
+        "get_global_offset" => per_dimension(Query::GlobalOffset, 0),
+        "get_global_size" => per_dimension(Query::GlobalSize, 1),
+        "get_local_size" => per_dimension(Query::LocalSize, 1),
+        "get_enqueued_local_size" => per_dimension(Query::EnqueuedLocalSize, 1),
+        "get_num_groups" => per_dimension(Query::NumGroups, 1),
+        "get_work_dim" => plain("uint", |emit| query(emit, Query::WorkDim, 0)),
+        "get_local_linear_id" => plain("ulong", local_linear_id),
+        "get_global_linear_id" => plain("ulong", global_linear_id),
+        "get_sub_group_size" => plain("uint", sub_group_size),
+        "get_max_sub_group_size" => plain("uint", max_sub_group_size),
+        "get_num_sub_groups" => plain("uint", |emit| sub_groups(emit, Query::LocalSize)),
+        "get_enqueued_num_sub_groups" => {
+            plain("uint", |emit| sub_groups(emit, Query::EnqueuedLocalSize))
+        }
+        "get_sub_group_id" => plain("uint", |emit| local_linear_id(emit) >> SUB_GROUP_SIZE.ilog2()),
+        "get_sub_group_local_id" => plain("uint", sub_group_local_id),
+        "barrier" => effect("void uint", Op::Barrier),
+        "work_group_barrier" => effect("void uint, void uint int", Op::Barrier),
+        "sub_group_barrier" => effect("void uint, void uint int", Op::SubGroupBarrier),
+        "read_mem_fence" | "write_mem_fence" => effect("void uint", Op::Fence(Ordering::AcqRel)),
+        // One thread runs a work-group, so only global memory needs the processor's own fence.
+        "mem_fence" => Builtin::procedure(FIXED, "void uint", |emit, args| {
+            fence(emit, (args[0] & GLOBAL_MEM_FENCE).ne(0));
+        }),
+        _ => return None,
+    })
+}
+
+/// A fence, which also orders earlier stores before later loads if `is_total`.
+pub fn fence<'a>(emit: &'a Emitter<'a>, is_total: Val<'a>) {
+    emit.when(is_total, || emit.effect(Op::Fence(Ordering::SeqCst), &[]));
+    emit.effect(Op::Fence(Ordering::AcqRel), &[]);
+}
+
+pub fn query<'a>(emit: &'a Emitter<'a>, query: Query, axis: u8) -> Val<'a> {
+    emit.op(Op::WorkItem(query, axis), Param::Num(Elem::ULong, 1), &[])
+}
+
+pub fn local_linear_id<'a>(emit: &'a Emitter<'a>) -> Val<'a> {
+    query(emit, Query::LocalLinearId, 0)
+}
+
+fn global_linear_id<'a>(emit: &'a Emitter<'a>) -> Val<'a> {
+    let id = |axis| query(emit, Query::GlobalId, axis) - query(emit, Query::GlobalOffset, axis);
+    let size = |axis| query(emit, Query::GlobalSize, axis);
+    (id(2) * size(1) + id(1)) * size(0) + id(0)
+}
+
+/// The product of a size over all dimensions.
+pub fn volume<'a>(emit: &'a Emitter<'a>, size: Query) -> Val<'a> {
+    query(emit, size, 0) * query(emit, size, 1) * query(emit, size, 2)
+}
+
+fn sub_groups<'a>(emit: &'a Emitter<'a>, size: Query) -> Val<'a> {
+    (volume(emit, size) + (SUB_GROUP_SIZE - 1)) >> SUB_GROUP_SIZE.ilog2()
+}
+
+pub fn sub_group_local_id<'a>(emit: &'a Emitter<'a>) -> Val<'a> {
+    local_linear_id(emit).to(Elem::UInt) & (SUB_GROUP_SIZE - 1)
+}
+
+pub fn sub_group_size<'a>(emit: &'a Emitter<'a>) -> Val<'a> {
+    let first = local_linear_id(emit).to(Elem::UInt) & !(SUB_GROUP_SIZE - 1);
+    (volume(emit, Query::LocalSize).to(Elem::UInt) - first).min(SUB_GROUP_SIZE)
+}
+
+fn max_sub_group_size<'a>(emit: &'a Emitter<'a>) -> Val<'a> {
+    emit.int(Elem::UInt, SUB_GROUP_SIZE.into())
+}
