@@ -3,6 +3,7 @@
 //! No other crate calls the system directly. Only Linux is implemented; the interfaces avoid its
 //! types wherever another system could not follow.
 
+pub mod conditions;
 pub mod dirs;
 pub mod env;
 pub mod files;
@@ -16,8 +17,9 @@ pub mod helper;
 pub mod inspect;
 pub mod launch;
 pub mod layout;
-pub mod machine;
 pub mod pages;
 pub mod panic;
+pub mod process;
+pub mod shared_memory;
 pub mod stderr;
 pub mod threads;

@@ -33,7 +33,7 @@ pub struct Settings {
     pub on_error: OnError,
     /// The status to exit with if validation found errors.
     pub exit_code: Option<u8>,
-    /// The file that lists findings not to report.
+    /// Findings not to report: `ID` or `ID@PLACE`.
     pub suppress: Vec<String>,
     pub trace: Trace,
     /// Where a table of calls and their times goes at exit.

@@ -11,5 +11,9 @@ pub const LOADER_LINK_NAME: &str = "libOpenCL.so";
 #[rustfmt::skip]
 pub const BUILT: &[(&str, &str, &str)] = &[
     ("cloison", "bin", "cloison"),
+    ("cloison-layers-plugin", "lib", "libcloison_layers.so"),
+    ("cloison-watcher", "lib", "libcloison_watcher.so"),
     ("cloison-probe", "libexec", "cloison-probe"),
+    ("cloison-host", "libexec", "cloison-host"),
+    ("cloison-audit", "libexec", "libcloison_audit.so"),
 ];

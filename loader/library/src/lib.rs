@@ -7,7 +7,7 @@ use cloison_api::*;
 use cloison_loader::startup::{self, Parts};
 use cloison_loader::{call, dispatch};
 
-static PARTS: Parts = Parts { platform: || cl_platform_id::NULL, layers: |_, _| None };
+static PARTS: Parts = Parts { platform: || cl_platform_id::NULL, layers: cloison_layers::install };
 
 macro_rules! export {
     ([hidden] $($rest:tt)*) => {};

@@ -1,0 +1,186 @@
+//! The dispatch table that leads into the layers, and the way on to the next table.
+//!
+//! A call passes through the log, validation and device timing, in that order. So the log shows
+//! what the application sees, and validation never sees the events that timing adds.
+
+#![allow(unsafe_code)]
+
+use crate::call::{Call, Outcome};
+use crate::signature::{Returns, Word};
+use crate::trace::Tracer;
+use crate::validator::Validator;
+use crate::watcher::Mode;
+use crate::{memory, thread};
+use cloison_api::*;
+use cloison_config::Settings;
+use cloison_os::inspect::process;
+use cloison_os::{fork, panic, stderr};
+use once_cell::sync::OnceCell;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+struct Layers {
+    next: cl_icd_dispatch,
+    table: cl_icd_dispatch,
+    validator: Option<Validator>,
+    tracer: Option<Tracer>,
+    /// A forked child inherits locks and files that are not its own, and is left alone.
+    fork_generation: u32,
+}
+
+static LAYERS: OnceCell<Layers> = OnceCell::new();
+/// Set by a bug of ours, after which calls go straight through.
+static BROKEN: AtomicBool = AtomicBool::new(false);
+
+/// Puts the layers that `settings` ask for in front of `next`, and returns the table to call
+/// instead. Returns `None`, having done nothing, if they are all off or are installed already.
+///
+/// # Safety
+/// Each slot of `next` is empty or holds its OpenCL function for the rest of the process's life.
+pub unsafe fn install(
+    next: &cl_icd_dispatch,
+    settings: &Settings,
+) -> Option<&'static cl_icd_dispatch> {
+    if (settings.validate.is_none() && !Tracer::is_wanted(settings)) || LAYERS.get().is_some() {
+        return None;
+    }
+    let layers = LAYERS.get_or_init(|| Layers {
+        next: *next,
+        table: table_over(next),
+        validator: settings.validate.as_deref().map(|kinds| Validator::new(settings, kinds)),
+        tracer: Tracer::is_wanted(settings).then(|| Tracer::new(settings)),
+        fork_generation: fork::generation(),
+    });
+    process::after_exit_handlers(finish);
+    layers.validator.iter().for_each(Validator::listen_to_watcher);
+    Some(&layers.table)
+}
+
+#[inline]
+fn active() -> Option<&'static Layers> {
+    LAYERS.get().filter(|it| it.fork_generation == fork::generation() && !BROKEN.load(Relaxed))
+}
+
+pub fn validator() -> Option<&'static Validator> {
+    active()?.validator.as_ref()
+}
+
+fn finish() {
+    let Some(layers) = active() else { return };
+    layers.tracer.iter().for_each(Tracer::finish);
+    layers.validator.iter().for_each(Validator::finish);
+}
+
+/// Runs our code where C has called us. A panic turns the layers off.
+#[inline]
+pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
+    let give_up = |panic: &panic::Panic| {
+        BROKEN.store(true, Relaxed);
+        stderr::warn(format_args!(
+            "validation and tracing stop here, for a bug of theirs: {panic}"
+        ));
+    };
+    panic::catch(work).inspect_err(give_up).ok()
+}
+
+#[inline(never)]
+fn enter(call: &mut Call) -> usize {
+    let errcode = call.signature().errcode.map(|index| call.word(index));
+    let outcome = thread::with(|thread| {
+        // What a vendor calls from inside a call is its own business.
+        let Some(layers) = active().filter(|_| thread.mode() != Mode::Vendor) else {
+            return forward(call);
+        };
+        let mode = thread.switch_to(Mode::Vendor);
+        let (original, forwarded) = (call.clone(), Cell::new(None));
+        let outcome = guarded(|| layers.run(call, &forwarded));
+        let outcome = outcome.or(forwarded.get()).unwrap_or_else(|| forward(&original));
+        thread.switch_to(if mode == Mode::Unknown { Mode::Application } else { mode });
+        outcome
+    });
+    if let Some(errcode) = errcode.filter(|_| outcome.status != Outcome::UNSET) {
+        memory::write_output(errcode, &[outcome.status]);
+    }
+    match call.signature().returns {
+        Returns::Status => outcome.status as usize,
+        _ => outcome.value,
+    }
+}
+
+impl Layers {
+    #[inline]
+    fn run(&self, call: &mut Call, forwarded: &Cell<Option<Outcome>>) -> Outcome {
+        let vendor = |call: &mut Call| {
+            let outcome = match &self.tracer {
+                Some(tracer) => tracer.time_on_device(call),
+                None => forward(call),
+            };
+            forwarded.set(Some(outcome));
+            outcome
+        };
+        let validated = |call: &mut Call| match &self.validator {
+            Some(validator) => validator.intercept(call, &vendor),
+            None => vendor(call),
+        };
+        match &self.tracer {
+            Some(tracer) => tracer.log(call, &validated),
+            None => validated(call),
+        }
+    }
+}
+
+/// Hands a call to the next table. Its `errcode_ret` is not written; the outcome has the status.
+///
+/// Every pointer in `call` must be the application's own, or point to something of ours that
+/// outlives the call.
+#[inline]
+pub fn forward(call: &Call) -> Outcome {
+    let Some(layers) = LAYERS.get() else { return Outcome::status(CL_INVALID_OPERATION) };
+    let signature = call.signature();
+    let (mut status, mut patched) = (Outcome::UNSET, None);
+    if let Some(index) = signature.errcode {
+        patched.insert(call.clone()).arguments[index] = (&raw mut status).into_word();
+    }
+    let arguments = &patched.as_ref().unwrap_or(call).arguments;
+    // SAFETY: the arguments are as the application, or the layers on its behalf, gave them.
+    let result = unsafe { FORWARDERS[call.function as usize](&layers.next, arguments) };
+    match (result, signature.returns) {
+        (None, _) => Outcome::status(CL_INVALID_OPERATION),
+        (Some(status), Returns::Status) => Outcome::status(status as cl_int),
+        (Some(value), Returns::Address | Returns::Void) => {
+            Outcome { status: CL_SUCCESS, value: value as usize }
+        }
+        (Some(value), _) => Outcome { status, value: value as usize },
+    }
+}
+
+type Forwarder = unsafe fn(&cl_icd_dispatch, &[u64]) -> Option<u64>;
+
+macro_rules! define_shims {
+    ($(
+        $export:tt $dispatch:tt
+        fn $name:ident($($arg:ident: $type:ty $([$($role:tt)*])?),*) -> $ret:ty [$returns:ident];
+    )*) => {
+        fn table_over(next: &cl_icd_dispatch) -> cl_icd_dispatch {
+            cl_icd_dispatch {$(
+                $name: next.$name.map(|_| {
+                    #[allow(clippy::unused_unit)]
+                    unsafe extern "system" fn shim($($arg: $type),*) -> $ret {
+                        let mut call = Call::new(Function::$name, [$($arg.into_word()),*]);
+                        Word::from_word(enter(&mut call) as u64)
+                    }
+                    shim as fns::$name
+                }),
+            )*}
+        }
+
+        #[allow(irrefutable_let_patterns)]
+        static FORWARDERS: [Forwarder; DISPATCH_SLOTS] = [$(|next, words| {
+            let &[$($arg,)* ..] = words else { return None };
+            // SAFETY: `forward`'s promise.
+            Some(unsafe { next.$name?($(Word::from_word($arg)),*) }.into_word())
+        }),*];
+    };
+}
+
+entry_points!(define_shims);

@@ -1,0 +1,234 @@
+//! What all commands and waits share: their place in the order, events, and user events.
+
+use super::*;
+use crate::thread;
+
+/// Records that the host has seen a command end, in `call`.
+pub fn observe_end(
+    tracker: &mut Tracker,
+    clock: &Clock,
+    call: &'static str,
+    findings: &mut Vec<Finding>,
+) {
+    tracker.order.complete(clock);
+    hostmem::retire_transfers(tracker, call, findings);
+}
+
+impl Checker<'_> {
+    /// Works out what the call enqueues or waits for, passing over handles that are not known.
+    pub(super) fn plan_work(&mut self) {
+        use Function::*;
+        let (function, enqueues) = (self.call.function, self.call.enqueues());
+        self.plan.blocks = self.call.blocks();
+        if !enqueues && !self.plan.blocks {
+            return;
+        }
+        let origin = self.origin();
+        let Tracker { objects, order, .. } = &mut *self.tracker;
+        let work = self.plan.work.insert(Work::default());
+        let events = self.call.awaited_events();
+        for &event in &events {
+            objects.event(event).inspect(|clock| order.merge(&mut work.after, clock));
+        }
+        let Some(queue) = objects.queue(self.call.word(0)).filter(|_| function != clWaitForEvents)
+        else {
+            return;
+        };
+        let is_barrier = matches!(function, clEnqueueBarrier | clEnqueueBarrierWithWaitList);
+        let is_marker = matches!(function, clEnqueueMarker | clEnqueueMarkerWithWaitList);
+        let ordering = Ordering {
+            after_all_earlier: queue.flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+                || function == clFinish
+                || ((is_barrier || is_marker) && events.is_empty()),
+            before_all_later: is_barrier || function == clEnqueueWaitForEvents,
+        };
+        work.ordering = enqueues.then_some(ordering);
+        if enqueues {
+            for gate in &work.after.gates {
+                order.gates.get_mut(gate).map(|gate| gate.first_waiter.get_or_insert(origin));
+            }
+        }
+        if self.plan.blocks {
+            order.merge_queue(&mut work.after, &queue.lanes, ordering.after_all_earlier);
+        }
+    }
+
+    pub(super) fn check_callback_context(&mut self) -> Verdict {
+        use Function::*;
+        if self.plan.blocks {
+            self.check_returned_frames();
+        }
+        let Some(callback) = thread::with(|thread| thread.strict_callback.get()) else {
+            return Ok(());
+        };
+        let name = self.call.name();
+        if self.plan.blocks {
+            let message = format!(
+                "{name} blocks inside {callback}, whose thread may be the one to end the wait"
+            );
+            let finding = self.finding(Rule::BlockingInCallback, message);
+            let awaited = self.plan.work.as_ref().filter(|work| work.ordering.is_none());
+            if !awaited.is_some_and(|work| self.tracker.order.has_ended(&work.after))
+                || self.call.function == clFinish
+            {
+                return self.refuse(finding, CL_INVALID_OPERATION);
+            }
+            self.report(finding);
+        }
+        let is_slow = match self.call.function {
+            clBuildProgram | clCompileProgram | clLinkProgram => self.call.named("notify") == 0,
+            function => matches!(
+                function,
+                clCreateContext
+                    | clCreateContextFromType
+                    | clCreateCommandQueue
+                    | clCreateCommandQueueWithProperties
+            ),
+        };
+        if is_slow {
+            self.report(
+                self.finding(Rule::SlowInCallback, format!("{name} is called inside {callback}")),
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn record_work(&mut self, outcome: Outcome, event: usize) {
+        let Some(mut work) = self.plan.work.take() else { return };
+        // A failed wait has also waited.
+        let has_waited = work.ordering.is_none()
+            && outcome.status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+        if !outcome.succeeded() && (!has_waited || self.tracker.order.is_held_up(&work.after.gates))
+        {
+            return;
+        }
+        let queue = self.call.word(0);
+        let Tracker { objects, order, .. } = &mut *self.tracker;
+        if let Some((ordering, lanes)) =
+            work.ordering.zip(objects.queue(queue).map(|it| &mut it.lanes))
+        {
+            let stamp = order.enqueue(lanes, &mut work.after, ordering);
+            let (gates, kernel) = (work.after.gates.clone(), work.kernel.take());
+            self.record_command(
+                &mut work,
+                &Command { stamp, gates, origin: self.origin(), queue, kernel },
+            );
+        }
+        if self.plan.blocks {
+            observe_end(self.tracker, &work.after, self.call.name(), &mut self.plan.findings);
+        }
+        if let Some((storage, mapping)) = work.mapping {
+            self.record_mapping(storage, mapping, outcome.value);
+        }
+        if event != 0 {
+            let facts = Detail::Event(Box::new(work.after));
+            self.register(Newborn {
+                handle: event,
+                kind: HandleKind::Event,
+                is_root: false,
+                facts,
+            });
+        }
+    }
+
+    fn record_command(&mut self, work: &mut Work, command: &Command) {
+        if let Some((storage, pointer)) = work.unmapping {
+            self.record_unmapping(storage, pointer, work.uses[0].handle);
+        }
+        for &usage in &work.uses {
+            self.record_access(usage, command, &work.after);
+        }
+        for &(region, effect) in &work.host {
+            self.check_host_race(region, effect, command, &work.after);
+            if !self.plan.blocks && !self.tracker.unseen.commands {
+                let storage = work.uses.first().map_or(0, |usage| usage.storage);
+                self.record_transfer(region, effect, storage, command);
+            }
+        }
+    }
+
+    /// Takes a queue's commands to have ended. Many vendors wait for them when the queue goes, and
+    /// no later call could show that they have.
+    pub(super) fn end_queue(&mut self, handle: usize) {
+        let Tracker { objects, order, .. } = &mut *self.tracker;
+        let mut all = Clock::default();
+        objects.queue(handle).inspect(|queue| order.merge_queue(&mut all, &queue.lanes, true));
+        if !order.is_held_up(&all.gates) {
+            observe_end(self.tracker, &all, self.call.name(), &mut self.plan.findings);
+        }
+    }
+
+    pub(super) fn set_event_callback(&mut self) -> Verdict {
+        let status = self.call.word(1) as cl_int;
+        require!(
+            self,
+            matches!(status, CL_COMPLETE | CL_RUNNING | CL_SUBMITTED),
+            InvalidValue,
+            CL_INVALID_VALUE,
+            "status",
+            "status is {}, not CL_SUBMITTED, CL_RUNNING or CL_COMPLETE",
+            EXECUTION_STATUSES.describe(status)
+        );
+        Ok(())
+    }
+
+    pub(super) fn record_gate(&mut self, handle: usize, serial: Serial) {
+        let gate = Gate { handle, created: self.origin(), first_waiter: None, abandoned: None };
+        self.tracker.order.gates.insert(serial, gate);
+        if let Some(object) = self.tracker.objects.get_mut(handle) {
+            (object.noun, object.detail) =
+                ("user event", Detail::Event(Box::new(Clock::of_gate(serial))));
+        }
+    }
+
+    pub(super) fn set_user_event(&mut self) -> Verdict {
+        let (handle, status) = (self.call.word(0), self.call.word(1) as cl_int);
+        let object = self.tracker.objects.get(handle).filter(|it| it.references.is_some());
+        let &Object { serial, created, .. } = object.ok_or(Stop::Blind)?;
+        let event = self.tracker.describe(handle);
+        if created.function != Function::clCreateUserEvent {
+            let finding = self.finding(Rule::WrongType, format!("{event} is not a user event"));
+            return self
+                .refuse(self.with_history(finding.about("event"), handle), CL_INVALID_EVENT);
+        }
+        require!(
+            self,
+            status <= CL_COMPLETE,
+            InvalidValue,
+            CL_INVALID_VALUE,
+            "status",
+            "status is {}, neither CL_COMPLETE nor negative",
+            EXECUTION_STATUSES.describe(status)
+        );
+        // From here on, since the vendor may run commands and callbacks before it returns.
+        if self.tracker.order.gates.remove(&serial).is_none() {
+            let finding =
+                self.finding(Rule::InvalidOperation, format!("{event} has been set already"));
+            return self
+                .refuse(self.with_history(finding.about("event"), handle), CL_INVALID_OPERATION);
+        }
+        self.settle_suspicions();
+        Ok(())
+    }
+
+    pub(super) fn check_gate_at_release(&mut self, handle: usize) {
+        let origin = self.origin();
+        let Tracker { objects, order, activity, .. } = &mut *self.tracker;
+        let serial = objects.get(handle).map_or(0, |object| object.serial);
+        let Some(gate) = order.gates.get_mut(&serial) else { return };
+        gate.abandoned = Some(origin);
+        let thread = activity.waiters.iter().find(|waiter| waiter.gates.contains(&serial));
+        let Some(waiter) = gate.first_waiter.or(thread.map(|thread| thread.origin)) else {
+            order.gates.remove(&serial);
+            return;
+        };
+        let name = waiter.function.name();
+        let message = format!(
+            "user event {handle:#x} is released without being set, and {name} waits for it"
+        );
+        let finding = self.finding(Rule::AbandonedEvent, message).about("event");
+        self.report(
+            self.with_history(finding.note(format!("{name} was called here"), waiter.site), handle),
+        );
+    }
+}

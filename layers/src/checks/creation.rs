@@ -1,0 +1,159 @@
+//! Recording new objects, and what the vendor may get wrong in making them.
+
+use super::*;
+use crate::memory;
+
+/// An object that a call has returned, with what the vendor says of it.
+pub struct Newborn {
+    pub handle: usize,
+    pub kind: HandleKind,
+    /// It existed before: a platform or a root device.
+    pub is_root: bool,
+    pub facts: Detail,
+}
+
+impl Checker<'_> {
+    pub(super) fn register(&mut self, newborn: Newborn) {
+        let Newborn { handle, kind, is_root, facts } = newborn;
+        if is_root {
+            return self.tracker.add_root(handle, kind, self.call.function);
+        }
+        if self.is_returned_again(handle, kind) {
+            return;
+        }
+        let mut object = Object { detail: facts, ..Object::new(kind, self.origin()) };
+        let mut parents = SmallVec::<[usize; 1]>::from_slice(&[self.call.word(0)]);
+        match (kind, &mut object.detail) {
+            (_, Detail::Context(context)) => {
+                parents = context.devices.iter().map(|device| device.handle).collect();
+            }
+            (HandleKind::Queue, _) => object.detail = self.queue_detail().unwrap_or_default(),
+            (HandleKind::Program, _) => {
+                let from_source = self.call.function == Function::clCreateProgramWithSource;
+                object.detail =
+                    Detail::Program(Box::new(Program { from_source, ..Program::default() }));
+            }
+            (HandleKind::Kernel, Detail::Kernel(kernel)) => {
+                let program = self.tracker.objects.program(parents[0]);
+                kernel.uniform_groups = program.is_some_and(|program| program.uniform_groups);
+            }
+            (HandleKind::Kernel, _) if self.call.function == Function::clCloneKernel => {
+                let source = self.tracker.objects.get(parents[0]);
+                if let Some(Object { detail: Detail::Kernel(kernel), parents: program, .. }) =
+                    source
+                {
+                    object.detail = Detail::Kernel(Box::new(kernel.duplicate()));
+                    parents = program.iter().map(|program| program.handle).collect();
+                }
+            }
+            (HandleKind::Mem, _) => {
+                let base = self.image_description().map_or(0, |it| it.1.mem_object.addr());
+                parents[0] = if base == 0 { parents[0] } else { base };
+            }
+            _ => {}
+        }
+        let objects = &mut self.tracker.objects;
+        let inherited = parents.first().and_then(|&it| objects.get(it)).map_or(0, |it| it.context);
+        object.context = if kind == HandleKind::Context { handle } else { inherited };
+        object.parents = parents.iter().filter_map(|&parent| objects.hold(parent)).collect();
+        let serial = objects.insert(handle, object);
+        match kind {
+            HandleKind::Mem => _ = self.record_memory_object(handle, serial, parents[0]),
+            HandleKind::Event if self.call.function == Function::clCreateUserEvent => {
+                self.record_gate(handle, serial);
+            }
+            _ => {}
+        }
+    }
+
+    /// Deals with a new object at the address of one that we take to be alive.
+    fn is_returned_again(&mut self, handle: usize, kind: HandleKind) -> bool {
+        let is_default_queue =
+            kind == HandleKind::Queue && self.queue_flags() & CL_QUEUE_ON_DEVICE_DEFAULT != 0;
+        let Some(old) = self.tracker.objects.get_mut(handle) else { return false };
+        match old.references {
+            // The link's callback came first, and recorded the program.
+            Some(1..)
+                if old.created
+                    == (Origin { function: Function::clLinkProgram, site: self.site }) =>
+            {
+                true
+            }
+            Some(count @ 1..) => {
+                let is_same_kind = old.kind == kind;
+                old.references = Some(count + u32::from(is_same_kind));
+                if !is_default_queue && !self.tracker.unseen.objects {
+                    let old = self.tracker.describe(handle);
+                    let message =
+                        format!("the vendor returns {old}, which is in use, as a new object");
+                    self.report(
+                        self.with_history(self.finding(Rule::VendorBadHandle, message), handle),
+                    );
+                }
+                is_same_kind
+            }
+            // This vendor does not keep it alive for its holders.
+            Some(0) if old.holders > 0 => {
+                old.holders = 0;
+                self.tracker.bury_if_unused(handle);
+                false
+            }
+            _ => false,
+        }
+    }
+
+    fn record_memory_object(&mut self, handle: usize, serial: Serial, parent: usize) -> Option<()> {
+        use Function::*;
+        let (size, shape, offset) = match self.call.function {
+            clCreateBuffer | clCreateBufferWithProperties => {
+                (self.call.named("size"), Shape::Buffer, 0)
+            }
+            clCreateSubBuffer => {
+                let region: cl_buffer_region = memory::read(self.call.word(3))?;
+                (region.size, Shape::SubBuffer, region.origin)
+            }
+            clCreatePipe => (self.call.word(2).saturating_mul(self.call.word(3)), Shape::Pipe, 0),
+            _ => {
+                let (format, description) = self.image_description()?;
+                let image =
+                    Image::new(format, &description).filter(|_| description.num_mip_levels <= 1)?;
+                (image.size(), Shape::Image(image), 0)
+            }
+        };
+        let mut mem = Mem { flags: self.flags(), size, shape, storage: serial, offset };
+        if let Some(parent) = self.tracker.objects.mem(parent) {
+            mem.storage = parent.storage;
+            mem.offset += parent.offset;
+            for group in [memory_objects::KERNEL_ACCESS, memory_objects::HOST_ACCESS] {
+                if mem.flags & group == 0 {
+                    mem.flags |= parent.flags & group;
+                }
+            }
+        }
+        let uses_host = mem.flags & CL_MEM_USE_HOST_PTR != 0;
+        if uses_host {
+            let start = self.call.named("host_ptr");
+            self.record_backing(mem.storage, start..start.saturating_add(size));
+        }
+        let object = self.tracker.objects.get_mut(handle)?;
+        (object.noun, object.destruction_shows) = (shape.noun(), uses_host);
+        object.detail = Detail::Mem(Box::new(mem));
+        Some(())
+    }
+
+    /// Records a program that a link's callback is given before the link has returned.
+    pub fn register_linked(&mut self, handle: usize) {
+        if self.tracker.objects.get(handle).is_none_or(|known| known.life() == Life::Destroyed) {
+            let kind = HandleKind::Program;
+            self.register(Newborn { handle, kind, is_root: false, facts: Detail::None });
+        }
+    }
+}
+
+impl Kernel {
+    fn duplicate(&self) -> Self {
+        let fresh = |it: &Argument| Argument { unused_by: None, replaced: None, ..it.clone() };
+        let arguments = self.arguments.iter().map(fresh).collect();
+        Self { arguments, users: KernelUsers::default(), ..self.clone() }
+    }
+}

@@ -1,0 +1,307 @@
+//! Host memory: there when a call needs it, and left alone while a command or an object does.
+
+use super::*;
+use crate::memory::{self, Fingerprint};
+use crate::{thread, watcher};
+use cloison_os::inspect::memory::Obstacle;
+use std::ops::Range;
+
+impl Checker<'_> {
+    /// Checks memory that the call, or its command, will read or write.
+    pub(super) fn check_host_range(
+        &mut self,
+        name: &str,
+        start: usize,
+        size: usize,
+        effect: Effect,
+        code: cl_int,
+    ) -> Verdict {
+        require!(self, start != 0, NullPointer, code, name, "{name} is NULL");
+        if self.tracker.allocation_at(start).is_some() {
+            return self.svm_range(name, start, size).map(drop);
+        }
+        require!(
+            self,
+            self.tracker.objects.get(start).is_none_or(|object| object.life() != Life::Owned
+                || (object.references.is_none() && !self.tracker.unseen.is_root(start))),
+            WrongType,
+            code,
+            name,
+            "{name} must point to host memory, but is {}",
+            self.tracker.describe(start)
+        );
+        self.check_heap_block(name, start, size, code)?;
+        if !self.filter.checks(Rule::Inaccessible) {
+            return Ok(());
+        }
+        // Memory that an extension allocated may be the device's alone.
+        let obstacle = memory::obstacle(start, size, effect != Effect::Reads);
+        let Some((offset, why)) = obstacle.filter(|_| !self.tracker.unseen.allocations) else {
+            return Ok(());
+        };
+        let state = match why {
+            Obstacle::Unmapped => "not mapped",
+            Obstacle::Unreadable => "protected",
+            Obstacle::ReadOnly => "read-only",
+        };
+        let message = format!(
+            "the call {} {size} bytes at {name} ({start:#x}), but from byte {offset} on they are {state}",
+            effect.verb()
+        );
+        self.refuse(self.finding(Rule::Inaccessible, message).about(name), code)
+    }
+
+    pub(super) fn check_heap_block(
+        &mut self,
+        name: &str,
+        start: usize,
+        size: usize,
+        code: cl_int,
+    ) -> Verdict {
+        if size == 0 || thread::with(|thread| thread.stack().contains(&start)) {
+            return Ok(());
+        }
+        let Some(block) = watcher::block_containing(start) else { return Ok(()) };
+        let room = block.start + block.size - start;
+        let (rule, message, event) = if block.freed {
+            let message = format!("{name} ({start:#x}) points into a heap block that was freed");
+            (Rule::AlreadyFreed, message, "freed")
+        } else if size > room {
+            let whole = if room == block.size {
+                String::new()
+            } else {
+                format!(" left of its {}", block.size)
+            };
+            let message = format!(
+                "the call needs {size} bytes at {name} ({start:#x}), but the heap block has {room}{whole}"
+            );
+            (Rule::PastBlock, message, "allocated")
+        } else {
+            return Ok(());
+        };
+        let finding = self.finding(rule, message).about(name);
+        self.refuse(
+            finding.note(format!("the block was {event} here"), Site::of(&[block.site])),
+            code,
+        )
+    }
+
+    /// Declares that the command uses host memory: `region`, which lies at or after `pointer`.
+    pub(super) fn use_host(
+        &mut self,
+        name: &str,
+        pointer: usize,
+        region: Region,
+        effect: Effect,
+    ) -> Verdict {
+        // The origin of a rectangle may lead from a pointer that is itself outside the block.
+        let start =
+            if watcher::block_containing(pointer).is_some() { pointer } else { region.start };
+        self.check_host_range(name, start, region.end() - start, effect, CL_INVALID_VALUE)?;
+        match self.tracker.allocation_at(region.start) {
+            Some((start, allocation)) if self.is_svm_command() => {
+                let (storage, region) = (
+                    allocation.serial,
+                    Region::linear(region.start - start, region.bounds().len()),
+                );
+                self.use_storage(Use { handle: start, storage, region, effect })
+            }
+            _ => {
+                self.work().host.push((region, effect));
+                Ok(())
+            }
+        }
+    }
+
+    fn is_svm_command(&self) -> bool {
+        matches!(self.call.function, Function::clEnqueueSVMMemcpy | Function::clEnqueueSVMMemFill)
+    }
+
+    /// Remembers host memory that a command will use after its call has returned.
+    pub(super) fn record_transfer(
+        &mut self,
+        region: Region,
+        effect: Effect,
+        storage: Serial,
+        command: &Command,
+    ) {
+        let range = region.bounds();
+        let is_watched = effect == Effect::Reads
+            && region.is_linear()
+            && self.filter.checks(Rule::SourceChanged)
+            && !self.device_may_write(&range);
+        watcher::mark(range.start);
+        let on_stack = thread::with(|thread| thread.stack().contains(&range.start));
+        self.tracker.add_transfer(Transfer {
+            region,
+            effect,
+            storage,
+            command: command.clone(),
+            contents: is_watched.then(|| Fingerprint::take(range)).flatten(),
+            stack_of: on_stack.then_some(self.thread),
+        });
+    }
+
+    /// Whether commands, rather than the host, could be what changes some host memory.
+    pub(super) fn device_may_write(&self, range: &Range<usize>) -> bool {
+        let Tracker { transfers, backings, .. } = &*self.tracker;
+        let backing = backings.range(..(range.end, 0)).next_back();
+        self.tracker.allocation_at(range.start).is_some()
+            || backing.is_some_and(|(_, &end)| end > range.start)
+            || transfers
+                .iter()
+                .any(|it| it.effect != Effect::Reads && intersect(&it.region.bounds(), range))
+    }
+
+    /// Before a wait, looks for commands that use stack frames which have since returned.
+    pub(super) fn check_returned_frames(&mut self) {
+        // The call lives in our outermost frame, so all below it is ours or unused.
+        let depth = &raw const *self.call as usize;
+        if !thread::with(|thread| thread.stack().contains(&depth)) {
+            return;
+        }
+        let is_gone = |it: &Transfer| it.stack_of == Some(self.thread) && it.region.start < depth;
+        while let Some(index) = self.tracker.transfers.iter().position(is_gone)
+            && let Some(Transfer { command, region, effect, .. }) =
+                self.tracker.transfers.remove(index)
+        {
+            let message = format!(
+                "{} {} {} bytes of a function that returned without waiting for it",
+                command.describe(),
+                effect.verb(),
+                region.bounds().len()
+            );
+            let finding =
+                Finding::new(Rule::FrameReturned, self.call.name(), message).at(self.site);
+            self.plan
+                .findings
+                .push(finding.note("the command was enqueued here", command.origin.site));
+        }
+    }
+
+    pub(super) fn record_backing(&mut self, storage: Serial, range: Range<usize>) {
+        let is_watched = self.filter.checks(Rule::BackingChanged) && !self.device_may_write(&range);
+        let contents = is_watched.then(|| Fingerprint::take(range.clone())).flatten();
+        let origin = self.origin();
+        watcher::mark(range.start);
+        // Two objects over one range change each other's memory.
+        let backings = self.tracker.backings.range(..(range.end, 0)).rev();
+        let twins: Vec<_> =
+            backings.take_while(|it| *it.1 > range.start).map(|it| it.0.1).collect();
+        twins.into_iter().for_each(|twin| self.tracker.storage(twin).seals.clear());
+        self.tracker.backings.insert((range.start, storage), range.end);
+        let storage = self.tracker.storage(storage);
+        storage.seals.extend(contents.map(|contents| Seal { contents, origin }));
+        storage.backing = Some(Backing { range, freed: None });
+    }
+
+    /// Checks that the host memory under an object is still there.
+    pub(super) fn check_backing(&mut self, handle: usize, storage: Serial) -> Verdict {
+        let Some(backing) = &self.tracker.storage(storage).backing else { return Ok(()) };
+        let (start, last, freed) = (backing.range.start, backing.range.end - 1, backing.freed);
+        let state = match freed {
+            Some(_) => "freed",
+            None if [start, last].iter().any(|&at| memory::obstacle(at, 1, false).is_some()) => {
+                "unmapped"
+            }
+            None => return Ok(()),
+        };
+        let object = self.tracker.describe(handle);
+        let message = format!(
+            "{object} is used, but its CL_MEM_USE_HOST_PTR memory ({start:#x}) was {state}"
+        );
+        let finding = self.with_history(self.finding(Rule::FreedInUse, message), handle);
+        let finding = finding.note("the memory was freed here", freed.unwrap_or_default());
+        self.refuse(finding, CL_INVALID_MEM_OBJECT)
+    }
+
+    pub(super) fn check_backing_at_release(&mut self, handle: usize) {
+        let Some(&mut Mem { storage, flags, .. }) = self.tracker.objects.mem(handle) else {
+            return;
+        };
+        let backing = self.tracker.storages.get(&storage).and_then(|it| it.backing.as_ref());
+        if let Some(freed) =
+            backing.and_then(|it| it.freed).filter(|_| flags & CL_MEM_USE_HOST_PTR != 0)
+        {
+            let object = self.tracker.describe(handle);
+            let message =
+                format!("the CL_MEM_USE_HOST_PTR memory of {object} was freed before its release");
+            let finding =
+                self.with_history(self.finding(Rule::FreedBeforeRelease, message), handle);
+            self.report(finding.note("the memory was freed here", freed));
+        }
+    }
+}
+
+/// Forgets the transfers that have ended, and reports those whose source changed meanwhile.
+pub(super) fn retire_transfers(
+    tracker: &mut Tracker,
+    call: &'static str,
+    findings: &mut Vec<Finding>,
+) {
+    let order = &tracker.order;
+    tracker.transfers.retain(|Transfer { command, contents, .. }| {
+        if !order.is_done(command.stamp) {
+            return true;
+        }
+        let Some(contents) = contents else { return false };
+        let (rule, fate) = match contents.has_changed() {
+            Some(false) => return false,
+            Some(true) => (Rule::SourceChanged, "changed"),
+            None => (Rule::FreedInUse, "unmapped"),
+        };
+        let message = format!(
+            "the {} bytes at {:#x} were {fate} before their non-blocking transfer was known to have ended",
+            contents.range.len(),
+            contents.range.start
+        );
+        let finding = Finding::new(rule, command.origin.function.name(), message).at(command.origin.site);
+        findings.push(finding.note(format!("its end was first known here, in {call}"), Site::capture()));
+        false
+    });
+}
+
+/// Deals with memory that is being freed or unmapped, and says whether it has to stay.
+pub fn memory_freed(
+    tracker: &mut Tracker,
+    range: Range<usize>,
+    findings: &mut Vec<Finding>,
+) -> bool {
+    let mut needed_by = |command: &Command| {
+        let message = format!(
+            "the {} bytes at {:#x} are freed, but {} may still be using them",
+            range.len(),
+            range.start,
+            command.describe()
+        );
+        let finding = Finding::new(Rule::FreedInUse, "free", message).at(Site::capture());
+        findings.push(
+            finding
+                .note("it was enqueued here, and nothing has waited for it", command.origin.site),
+        );
+    };
+    let mut stays = false;
+    let order = &tracker.order;
+    tracker.transfers.retain(|transfer| {
+        let is_hit = intersect(&transfer.region.bounds(), &range);
+        if is_hit && !order.is_done(transfer.command.stamp) && !std::mem::replace(&mut stays, true)
+        {
+            needed_by(&transfer.command);
+        }
+        !is_hit
+    });
+    for (&(_, serial), _) in tracker.backings.range((range.start, 0)..(range.end, 0)) {
+        let Some(Storage { backing: Some(backing), accesses, seals, .. }) =
+            tracker.storages.get_mut(&serial)
+        else {
+            continue;
+        };
+        if let Some(access) = accesses.iter().find(|access| !order.is_done(access.command.stamp)) {
+            needed_by(&access.command);
+        }
+        backing.freed = Some(Site::capture());
+        seals.clear();
+        stays = true;
+    }
+    stays
+}

@@ -1,0 +1,169 @@
+//! Reference counts, last releases, and what is left at exit.
+
+use super::*;
+use crate::findings::plural;
+use crate::memory;
+use crate::signature::Role;
+use rustc_hash::FxHashMap;
+
+impl Checker<'_> {
+    /// Counts a retain or a release. It is counted before the vendor sees it, since from then on
+    /// another thread may be given the same address.
+    pub(super) fn count_reference(&mut self) -> Verdict {
+        if self.call.name().ends_with("Info") && self.call.query().is_some_and(|it| is_count(it.0))
+        {
+            self.tracker.quarantine.drain(&mut self.plan.due);
+        }
+        let Some((parameter, handle)) = self.call.parameters().next() else { return Ok(()) };
+        if !matches!(parameter.role, Role::Retain(_) | Role::Release(_)) {
+            return Ok(());
+        }
+        let object = self.tracker.objects.get_mut(handle).ok_or(Stop::Blind)?;
+        match (parameter.role, &mut object.references) {
+            (Role::Retain(_), Some(references)) => *references += 1,
+            (Role::Release(_), Some(references @ 2..)) => *references -= 1,
+            (Role::Release(kind), Some(1)) => self.release_last(handle, kind),
+            // It may be gone now, and will be adopted again if it is not.
+            (Role::Release(_), None) if !self.tracker.unseen.is_root(handle) => {
+                self.tracker.objects.forget(handle);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn refuse_over_release(&mut self, handle: usize, kind: HandleKind) -> Verdict {
+        let mut message = format!("{} is released once too often", self.tracker.describe(handle));
+        if self.tracker.objects.get(handle).is_some_and(|object| object.life() == Life::Kept) {
+            message += "; the references that remain belong to other objects";
+        }
+        let finding = self.finding(Rule::OverRelease, message).about(self.parameter_name(0));
+        self.refuse(self.with_history(finding, handle), kind.invalid())?;
+        Err(Stop::Blind)
+    }
+
+    fn release_last(&mut self, handle: usize, kind: HandleKind) {
+        match kind {
+            HandleKind::Mem => {
+                self.check_unmapped_at_release(handle);
+                self.check_backing_at_release(handle);
+            }
+            HandleKind::Event => self.check_gate_at_release(handle),
+            HandleKind::Queue => self.end_queue(handle),
+            _ => {}
+        }
+        self.plan_quarantine(handle, kind);
+        if let Some(object) = self.tracker.objects.get_mut(handle) {
+            object.references = Some(0);
+            object.released = self.site;
+            object.handed_back = false;
+        }
+        self.tracker.bury_if_unused(handle);
+    }
+
+    /// Puts off the vendor's release where the application cannot tell. Where it could tell that
+    /// earlier releases were put off, they are made now.
+    fn plan_quarantine(&mut self, handle: usize, kind: HandleKind) {
+        let Tracker { objects, quarantine, order, .. } = &mut *self.tracker;
+        let Some(object) = objects.get(handle) else { return };
+        let shows = objects.lineage(handle).any(|it| it.destruction_shows && it.kind == kind)
+            || objects
+                .lineage(handle)
+                .skip(1)
+                .any(|it| it.destruction_shows && it.life() != Life::Owned);
+        if shows || matches!(kind, HandleKind::Context | HandleKind::Queue) {
+            return quarantine.drain(&mut self.plan.due);
+        }
+        let context_is_owned =
+            objects.get(object.context).is_some_and(|it| it.life() == Life::Owned);
+        if !context_is_owned || object.holders != 0 || !self.filter.checks(Rule::UseAfterRelease) {
+            return;
+        }
+        let bytes = match &object.detail {
+            // A sub-buffer keeps all of its parent.
+            Detail::Mem(_) => objects.lineage(handle).filter_map(size_of_mem).max().unwrap_or(0),
+            Detail::Event(clock) if order.is_held_up(&clock.gates) => return,
+            _ if quarantine.memory_only || kind == HandleKind::Mem => return,
+            _ => 0,
+        };
+        if bytes > MAX_BYTES_FOR_AN_ITEM {
+            self.plan.placeholder_in = Some(object.context);
+        } else {
+            quarantine.add(Held::Object(kind, handle), bytes, &mut self.plan.due);
+            self.plan.withheld = true;
+        }
+    }
+
+    /// Learns from the answer to a query: which objects the application was handed, and which
+    /// commands it has seen end.
+    pub(super) fn record_answer(&mut self) {
+        let Some((name, size, value)) = self.call.query().filter(|query| query.2 != 0) else {
+            return;
+        };
+        let has_ended = match name {
+            CL_EVENT_COMMAND_EXECUTION_STATUS => {
+                memory::read::<cl_int>(value).is_some_and(|status| status <= CL_COMPLETE)
+            }
+            _ => matches!(name, CL_PROFILING_COMMAND_END | CL_PROFILING_COMMAND_COMPLETE),
+        };
+        if has_ended && let Some(clock) = self.tracker.objects.event(self.call.word(0)).cloned() {
+            observe_end(self.tracker, &clock, self.call.name(), &mut self.plan.findings);
+        }
+        let Some(kind) = HandleKind::of_query(name) else { return };
+        // The room for a list may be larger than the list, so only its known devices are trusted.
+        let is_list = matches!(name, CL_CONTEXT_DEVICES | CL_PROGRAM_DEVICES);
+        let count = if is_list { size / size_of::<usize>() } else { 1 };
+        for handle in memory::read_array::<usize>(value, count).into_iter().filter(|&it| it != 0) {
+            match self.tracker.objects.get_mut(handle) {
+                Some(known) if known.kind == kind && known.life() != Life::Destroyed => {
+                    known.handed_back = true;
+                }
+                _ if is_list => {}
+                _ => self.tracker.objects.adopt(handle, kind, self.call.function),
+            }
+        }
+    }
+}
+
+fn size_of_mem(object: &Object) -> Option<usize> {
+    if let Detail::Mem(mem) = &object.detail { Some(mem.size) } else { None }
+}
+
+/// Whether a query asks for a reference count, which objects in quarantine would raise.
+fn is_count(query: cl_uint) -> bool {
+    matches!(
+        query,
+        CL_CONTEXT_REFERENCE_COUNT
+            | CL_QUEUE_REFERENCE_COUNT
+            | CL_MEM_REFERENCE_COUNT
+            | CL_SAMPLER_REFERENCE_COUNT
+            | CL_PROGRAM_REFERENCE_COUNT
+            | CL_EVENT_REFERENCE_COUNT
+    )
+}
+
+/// One finding for each place that created something which the application still owns.
+pub fn leaks(tracker: &Tracker) -> Vec<Finding> {
+    let objects =
+        tracker.objects.iter().filter(|object| object.references.is_some_and(|it| it > 0));
+    let objects = objects.map(|it| (it.serial, it.created, it.noun, size_of_mem(it).unwrap_or(0)));
+    let allocations = tracker.allocations.values().filter(|it| it.freed.is_none());
+    let allocations = allocations.map(|it| (it.serial, it.created, "SVM allocation", it.size));
+
+    let mut groups = FxHashMap::default();
+    for (serial, origin, noun, size) in objects.chain(allocations) {
+        let (first, count, bytes) = groups.entry((origin, noun)).or_insert((serial, 0, 0usize));
+        (*first, *count, *bytes) = (serial.min(*first), *count + 1, bytes.saturating_add(size));
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|group| group.1.0);
+    let finding =
+        |((origin, noun), (_, count, bytes)): ((Origin, &str), (Serial, usize, usize))| {
+            let size = if bytes == 0 { String::new() } else { format!(" ({bytes} bytes)") };
+            let verb = if count == 1 { "was" } else { "were" };
+            let message =
+                format!("{}{size} created here {verb} never released", plural(count, noun));
+            Finding::new(Rule::Leak, origin.function.name(), message).at(origin.site)
+        };
+    groups.into_iter().map(finding).collect()
+}

@@ -1,0 +1,121 @@
+//! Commands that touch the same memory with nothing to order them.
+
+use super::*;
+
+/// Older accesses by unfinished commands are forgotten.
+const MAX_ACCESSES: usize = 64;
+const MAX_SUSPICIONS: usize = 256;
+
+fn conflict(a: (Effect, &Region), b: (Effect, &Region)) -> bool {
+    a.0.max(b.0) != Effect::Reads && a.1.overlaps(b.1)
+}
+
+impl Checker<'_> {
+    /// Compares a new command's use of a storage with those of unfinished commands, and adds it.
+    pub(super) fn record_access(&mut self, usage: Use, command: &Command, clock: &Clock) {
+        let Tracker { storages, order, .. } = &mut *self.tracker;
+        let accesses = &mut storages.entry(usage.storage).or_default().accesses;
+        let mut rival = None;
+        accesses.retain(|earlier| {
+            if order.is_done(earlier.command.stamp) {
+                return false;
+            }
+            if clock.includes(earlier.command.stamp) {
+                // Whatever races with the earlier access races with this one too.
+                return usage.effect < earlier.effect || !usage.region.covers(&earlier.region);
+            }
+            if conflict((usage.effect, &usage.region), (earlier.effect, &earlier.region)) {
+                rival = Some((earlier.command.clone(), earlier.effect));
+            }
+            true
+        });
+        if accesses.len() == MAX_ACCESSES {
+            accesses.remove(0);
+        }
+        accesses.push(Access {
+            region: usage.region,
+            effect: usage.effect,
+            command: command.clone(),
+        });
+
+        let has_atomics = |it: (usize, &Allocation)| it.1.flags & CL_MEM_SVM_ATOMICS != 0;
+        if let Some(earlier) = rival
+            && !self.tracker.allocation_at(usage.handle).is_some_and(has_atomics)
+        {
+            let memory = format!("{} of {}", usage.region, self.tracker.describe(usage.handle));
+            self.suspect(earlier, (command.clone(), usage.effect), &memory, usage.handle);
+        }
+    }
+
+    /// The same for host memory.
+    pub(super) fn check_host_race(
+        &mut self,
+        region: Region,
+        effect: Effect,
+        command: &Command,
+        clock: &Clock,
+    ) {
+        let Tracker { transfers, order, .. } = &mut *self.tracker;
+        let mut rival = None;
+        for earlier in transfers.iter_mut() {
+            if conflict((effect, &region), (earlier.effect, &earlier.region)) {
+                earlier.contents = None;
+                if !clock.includes(earlier.command.stamp) && !order.is_done(earlier.command.stamp) {
+                    rival = Some((earlier.command.clone(), earlier.effect));
+                }
+            }
+        }
+        if let Some(earlier) = rival {
+            let memory = format!("host memory at {:#x}", region.start);
+            self.suspect(earlier, (command.clone(), effect), &memory, 0);
+        }
+    }
+
+    #[cold]
+    fn suspect(
+        &mut self,
+        earlier: (Command, Effect),
+        later: (Command, Effect),
+        memory: &str,
+        handle: usize,
+    ) {
+        // A kernel may leave alone the bytes that the other command uses.
+        let is_certain = earlier.0.kernel.is_none() && later.0.kernel.is_none();
+        let rule = if is_certain { Rule::Race } else { Rule::PossibleRace };
+        if self.tracker.unseen.commands || !self.filter.checks(rule) {
+            return;
+        }
+        let place = if earlier.0.queue == later.0.queue {
+            "on the same out-of-order queue".to_owned()
+        } else {
+            format!("on queue {:#x}", earlier.0.queue)
+        };
+        let message = format!(
+            "{} {} {memory}, {} {place} {} there too, and nothing orders the two",
+            later.0.describe(),
+            later.1.verb(),
+            earlier.0.describe(),
+            earlier.1.verb()
+        );
+        let finding = self
+            .finding(rule, message)
+            .note("the other command was enqueued here", earlier.0.origin.site);
+        let finding = self.with_history(finding, handle);
+        let commands = [earlier.0, later.0];
+        if !commands.iter().any(|command| self.tracker.order.is_held_up(&command.gates)) {
+            self.report(finding);
+        } else if self.tracker.suspicions.len() < MAX_SUSPICIONS {
+            self.tracker.suspicions.push(Suspicion { commands, finding });
+        }
+    }
+
+    /// When a user event is set: a command behind it follows all that the host has seen end.
+    pub(super) fn settle_suspicions(&mut self) {
+        let Tracker { suspicions, order, .. } = &mut *self.tracker;
+        suspicions.retain(|it| !it.commands.iter().any(|command| order.is_done(command.stamp)));
+        let is_free = |it: &mut Suspicion| {
+            !it.commands.iter().any(|command| order.is_held_up(&command.gates))
+        };
+        self.plan.findings.extend(suspicions.extract_if(.., is_free).map(|it| it.finding));
+    }
+}

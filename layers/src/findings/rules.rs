@@ -1,0 +1,191 @@
+//! The catalogue of rules. Their causes and fixes are the sections of `docs/validation.md`.
+
+const MANUAL: &str = include_str!("../../../docs/validation.md");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Handle,
+    Lifetime,
+    Thread,
+    HostMem,
+    Map,
+    Sync,
+    Param,
+    Kernel,
+    Vendor,
+}
+
+impl Kind {
+    pub const NAMED: [(&str, Self); 9] = [
+        ("handle", Self::Handle),
+        ("lifetime", Self::Lifetime),
+        ("thread", Self::Thread),
+        ("hostmem", Self::HostMem),
+        ("map", Self::Map),
+        ("sync", Self::Sync),
+        ("param", Self::Param),
+        ("kernel", Self::Kernel),
+        ("vendor", Self::Vendor),
+    ];
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::NAMED.into_iter().find(|named| named.0 == name).map(|named| named.1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    /// Certainly a bug.
+    Error,
+    /// Probably a bug. The call goes ahead unchanged.
+    Warning,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+        }
+    }
+}
+
+macro_rules! rules {
+    ($($rule:ident $id:literal $severity:ident,)*) => {
+        /// A kind of fault. Its id never changes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Rule {
+            $($rule,)*
+        }
+
+        impl Rule {
+            pub const ALL: &[Self] = &[$(Self::$rule),*];
+
+            pub fn id(self) -> &'static str {
+                [$($id),*][self as usize]
+            }
+
+            pub fn severity(self) -> Severity {
+                [$(Severity::$severity),*][self as usize]
+            }
+        }
+    };
+}
+
+rules! {
+    UnknownHandle "handle/unknown" Error,
+    NullHandle "handle/null" Error,
+    WrongType "handle/wrong-type" Error,
+    WrongContext "handle/wrong-context" Error,
+    WrongDevice "handle/wrong-device" Error,
+
+    UseAfterRelease "lifetime/use-after-release" Error,
+    KeptAlive "lifetime/kept-alive" Warning,
+    OverRelease "lifetime/over-release" Error,
+    ArgumentReleased "lifetime/argument-released" Error,
+    SvmFreedInUse "lifetime/svm-freed-in-use" Error,
+    Leak "lifetime/leak" Warning,
+
+    ConcurrentKernel "thread/concurrent-kernel" Error,
+    ArgumentReplaced "thread/argument-replaced" Warning,
+    BlockingInCallback "thread/blocking-in-callback" Error,
+    SlowInCallback "thread/slow-in-callback" Warning,
+    Deadlock "thread/deadlock" Error,
+    LongWait "thread/long-wait" Warning,
+    AbandonedEvent "thread/abandoned-event" Error,
+    CallbackDeadlock "thread/callback-deadlock" Error,
+    UnlockNotHeld "thread/unlock-not-held" Error,
+    UnlockByOther "thread/unlock-by-other" Error,
+    DestroyedWhileHeld "thread/destroyed-while-held" Error,
+    LockOrder "thread/lock-order" Warning,
+
+    NullPointer "hostmem/null" Error,
+    Inaccessible "hostmem/inaccessible" Error,
+    PastBlock "hostmem/past-block" Error,
+    AlreadyFreed "hostmem/already-freed" Error,
+    FreedInUse "hostmem/freed-in-use" Error,
+    FreedBeforeRelease "hostmem/freed-before-release" Warning,
+    FrameReturned "hostmem/frame-returned" Error,
+    SourceChanged "hostmem/source-changed" Error,
+    BackingChanged "hostmem/backing-changed" Warning,
+
+    NotMapped "map/not-mapped" Error,
+    UseWhileMapped "map/use-while-mapped" Error,
+    MaybeWrittenWhileMapped "map/kernel-on-read-mapping" Warning,
+    OverlappingMaps "map/overlap" Warning,
+    ReleasedWhileMapped "map/released-while-mapped" Warning,
+    StoreAfterUnmap "map/store-after-unmap" Error,
+    StoreToReadMapping "map/store-to-read-mapping" Error,
+
+    Race "sync/race" Error,
+    PossibleRace "sync/possible-race" Warning,
+
+    InvalidValue "param/invalid-value" Error,
+    InvalidFlags "param/invalid-flags" Error,
+    InvalidProperty "param/invalid-property" Error,
+    OutOfRange "param/out-of-range" Error,
+    OverLimit "param/over-limit" Error,
+    Misaligned "param/misaligned" Error,
+    CopyOverlap "param/copy-overlap" Error,
+    HostAccess "param/host-access" Error,
+    InvalidImage "param/invalid-image" Error,
+    ArgumentIndex "param/argument-index" Error,
+    ArgumentSize "param/argument-size" Error,
+    ArgumentValue "param/argument-value" Error,
+    ArgumentUnset "param/argument-unset" Error,
+    WorkSize "param/work-size" Error,
+    InvalidOperation "param/invalid-operation" Error,
+    Dubious "param/dubious" Warning,
+    Rejected "param/rejected" Warning,
+
+    VendorBadResult "vendor/bad-result" Error,
+    VendorBadHandle "vendor/bad-handle" Error,
+    VendorOverrun "vendor/overrun" Error,
+    VendorEarlyReturn "vendor/early-return" Error,
+    VendorCallback "vendor/bad-callback" Error,
+    VendorUnlockNotHeld "vendor/unlock-not-held" Error,
+    VendorUnlockByOther "vendor/unlock-by-other" Error,
+    VendorDestroyedWhileHeld "vendor/destroyed-while-held" Error,
+    VendorLockOrder "vendor/lock-order" Warning,
+}
+
+impl Rule {
+    pub fn from_id(id: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|rule| rule.id() == id)
+    }
+
+    pub fn kind(self) -> Kind {
+        let name = self.id().split('/').next().unwrap_or_default();
+        Kind::from_name(name).expect("every id starts with a kind")
+    }
+
+    /// The rule's section of the manual, in Markdown: the cause, then a paragraph `Fix: ...`.
+    pub fn explanation(self) -> &'static str {
+        let heading = format!("\n### {}\n", self.id());
+        let section = MANUAL.split_once(&heading).unwrap_or_default().1;
+        section.split("\n#").next().unwrap_or_default().trim()
+    }
+
+    /// The fix, on one line.
+    pub fn fix(self) -> String {
+        let fix = self.explanation().rsplit_once("\nFix: ").unwrap_or_default().1;
+        fix.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_has_exactly_the_rules_with_their_severities_and_fixes() {
+        let documented: Vec<_> = MANUAL.lines().filter_map(|it| it.strip_prefix("### ")).collect();
+        assert_eq!(documented, Rule::ALL.iter().map(|rule| rule.id()).collect::<Vec<_>>());
+        for rule in Rule::ALL {
+            let opening = format!("{:?}. ", rule.severity());
+            assert!(rule.explanation().starts_with(&opening), "{rule:?}");
+            assert!(!rule.fix().is_empty(), "{rule:?}");
+            rule.kind();
+        }
+    }
+}

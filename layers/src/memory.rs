@@ -1,0 +1,147 @@
+//! The application's memory. Every address is probed before it is used, so that a bad pointer
+//! gives `None` here and a finding elsewhere.
+//!
+//! The probe cannot see another thread unmapping memory during the call, nor a page unmapped since
+//! a recent read. The vendor would fault on those too.
+
+#![allow(unsafe_code)]
+
+use crate::thread;
+use cloison_api::Plain;
+use cloison_os::inspect::memory::{Obstacle, first_obstacle};
+use smallvec::SmallVec;
+use std::hash::Hasher;
+use std::ops::Range;
+
+/// No target has smaller pages.
+const PAGE: usize = 4096;
+
+/// Whether a range lies in the frames of the functions that led here.
+#[inline]
+fn is_on_live_stack(range: &Range<usize>) -> bool {
+    let here = &raw const range as usize;
+    let stack = thread::with(|thread| thread.stack());
+    stack.contains(&here) && here <= range.start && range.end <= stack.end
+}
+
+/// The first byte of a range that cannot be used, as an offset, and why.
+pub fn obstacle(start: usize, size: usize, write: bool) -> Option<(usize, Obstacle)> {
+    let range = start..start.saturating_add(size);
+    if is_on_live_stack(&range) {
+        return None;
+    }
+    first_obstacle(range, write).map(|(address, why)| (address - start, why))
+}
+
+/// Like [`obstacle`], but fast for the small parameters that most calls have.
+#[inline]
+pub fn is_readable(start: usize, size: usize) -> bool {
+    let Some(end) = start.checked_add(size) else { return false };
+    if size == 0 || is_on_live_stack(&(start..end)) {
+        return true;
+    }
+    if size > PAGE {
+        return first_obstacle(start..end, false).is_none();
+    }
+    [start / PAGE, (end - 1) / PAGE].into_iter().all(|page| {
+        thread::with(|thread| {
+            let slot = &thread.readable_pages[page % thread.readable_pages.len()];
+            if slot.get() != page && first_obstacle(page * PAGE..page * PAGE + 1, false).is_none() {
+                slot.set(page);
+            }
+            slot.get() == page
+        })
+    })
+}
+
+#[inline]
+pub fn read<T: Plain>(address: usize) -> Option<T> {
+    // SAFETY: the bytes are readable, and any bits are a `Plain` value.
+    is_readable(address, size_of::<T>()).then(|| unsafe { (address as *const T).read_unaligned() })
+}
+
+/// An array; empty if it is NULL or unreadable.
+pub fn read_array<T: Plain>(address: usize, count: usize) -> SmallVec<[T; 4]> {
+    let size = count.saturating_mul(size_of::<T>());
+    if address == 0 || !is_readable(address, size) {
+        return SmallVec::new();
+    }
+    // SAFETY: as in `read`.
+    (0..count).map(|index| unsafe { (address as *const T).add(index).read_unaligned() }).collect()
+}
+
+/// Values up to a zero at a multiple of `stride`, without it. `None` if memory ends first.
+pub fn read_terminated<T: Plain + Default + PartialEq>(
+    address: usize,
+    stride: usize,
+) -> Option<Vec<T>> {
+    let mut values = Vec::new();
+    loop {
+        let value: T = read(address + values.len() * size_of::<T>())?;
+        if value == T::default() && values.len() % stride == 0 {
+            return Some(values);
+        }
+        values.push(value);
+    }
+}
+
+/// The keys and values of a property list whose items have `width` bytes.
+pub fn read_properties(address: usize, width: usize) -> Option<Vec<(u64, u64)>> {
+    let items = match (address, width) {
+        (0, _) => Vec::new(),
+        (_, 4) => read_terminated::<u32>(address, 2)?.into_iter().map(u64::from).collect(),
+        _ => read_terminated::<u64>(address, 2)?,
+    };
+    Some(items.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect())
+}
+
+/// The bytes of a C string, without the terminator.
+pub fn read_string(address: usize) -> Option<Vec<u8>> {
+    (address != 0).then(|| read_terminated(address, 1)).flatten()
+}
+
+pub fn read_text(address: usize) -> Option<String> {
+    read_string(address).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// Stores into one of a call's outputs, unless it is NULL or cannot be written.
+pub fn write_output<T: Plain>(address: usize, values: &[T]) {
+    if address != 0 && obstacle(address, size_of_val(values), true).is_none() {
+        // SAFETY: the range is writable, and the application gave it to be written.
+        unsafe { (address as *mut u8).copy_from(values.as_ptr().cast(), size_of_val(values)) };
+    }
+}
+
+/// A summary of some memory's contents, to tell later whether they have changed.
+#[derive(Clone, Debug)]
+pub struct Fingerprint {
+    pub range: Range<usize>,
+    hash: u64,
+}
+
+impl Fingerprint {
+    /// Larger ranges are sampled, so that the cost has a bound.
+    const HASHED_WHOLE: usize = 4 << 20;
+
+    pub fn take(range: Range<usize>) -> Option<Self> {
+        if range.is_empty() || obstacle(range.start, range.len(), false).is_some() {
+            return None;
+        }
+        let mut hasher = rustc_hash::FxHasher::default();
+        let mut copy = [0u8; PAGE];
+        let stride = range.len().div_ceil(Self::HASHED_WHOLE) * PAGE;
+        let last = range.end - range.len().min(PAGE);
+        for start in range.clone().step_by(stride).chain((stride > PAGE).then_some(last)) {
+            let piece = &mut copy[..PAGE.min(range.end - start)];
+            // SAFETY: the range is readable. It is copied, not borrowed, since others may write it.
+            unsafe { piece.as_mut_ptr().copy_from(start as *const u8, piece.len()) };
+            hasher.write(piece);
+        }
+        Some(Self { range, hash: hasher.finish() })
+    }
+
+    /// `None` if the memory is gone.
+    pub fn has_changed(&self) -> Option<bool> {
+        Self::take(self.range.clone()).map(|now| now.hash != self.hash)
+    }
+}

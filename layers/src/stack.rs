@@ -1,0 +1,220 @@
+//! Backtraces: captured in tens of nanoseconds, and resolved to lines only for a report.
+//!
+//! Unwinding is slow, but programs call from the same few stacks again and again. So each thread
+//! remembers where the unwinder found the return addresses. If the first is the same as before, so
+//! is its function and the size of its frame, and the second is in the same slot; and so on.
+
+#![allow(unsafe_code)]
+
+use cloison_os::inspect::modules::Module;
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+use smallvec::SmallVec;
+use std::cell::RefCell;
+
+const MAX_FRAMES: usize = 28;
+const MAX_SITES: usize = 1 << 16;
+const MAX_REMEMBERED_STEPS: usize = 1 << 15;
+const WORD: usize = size_of::<usize>();
+
+/// A place in the application: return addresses, innermost first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site(&'static [usize]);
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Frame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub module: Option<String>,
+    /// From the start of the module.
+    pub offset: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Read { node: usize, slot: usize },
+    Found(Site),
+}
+
+/// A trie: from a node and the word that it read, to the next step. Node 0 reads the stack depth.
+type Trie = FxHashMap<(usize, usize), Step>;
+
+thread_local! {
+    static KNOWN_STACKS: RefCell<Trie> = RefCell::default();
+}
+
+impl Default for Site {
+    fn default() -> Self {
+        Self::UNKNOWN
+    }
+}
+
+impl Site {
+    pub const UNKNOWN: Self = Self(&[]);
+
+    /// The site with these return addresses; zeros are dropped.
+    pub(crate) fn of(addresses: &[usize]) -> Self {
+        static SITES: Mutex<Option<FxHashSet<&[usize]>>> = Mutex::new(None);
+        let addresses: Vec<usize> = addresses.iter().copied().filter(|&it| it != 0).collect();
+        let mut sites = SITES.lock();
+        let sites = sites.get_or_insert_default();
+        if let Some(known) = sites.get(&addresses[..]) {
+            return Self(known);
+        }
+        if sites.len() == MAX_SITES {
+            return Self::UNKNOWN;
+        }
+        let new = &*addresses.leak();
+        sites.insert(new);
+        Self(new)
+    }
+
+    /// The calling thread's stack.
+    #[inline(never)]
+    pub fn capture() -> Self {
+        let marker = 0u8;
+        let depth = std::hint::black_box(&raw const marker) as usize;
+        if let Ok(Some(site)) = KNOWN_STACKS.try_with(|trie| recall(&trie.borrow(), depth)) {
+            return site;
+        }
+        let frames = unwind(depth);
+        let site = Self::of(&frames.iter().map(|frame| frame.0).collect::<Vec<_>>());
+        _ = KNOWN_STACKS.try_with(|trie| remember(&mut trie.borrow_mut(), depth, &frames, site));
+        site
+    }
+
+    /// The modules of the frames, innermost first.
+    pub(crate) fn modules(self) -> impl Iterator<Item = Module> {
+        self.0.iter().filter_map(|&address| Module::containing(address))
+    }
+
+    /// The frames from the application's call outwards, as far as `main`.
+    pub fn resolve(self) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        let plumbing = |address: &&usize| Module::containing(**address).is_some_and(is_plumbing);
+        for &address in self.0.iter().filter(|address| !plumbing(address)) {
+            let module = Module::containing(address);
+            let bare = Frame {
+                module: module.as_ref().map(|module| module.file_name().into_owned()),
+                offset: address - module.map_or(0, |module| module.base),
+                ..Frame::default()
+            };
+            let before = frames.len();
+            backtrace::resolve(address as *mut _, |symbol| {
+                frames.push(Frame {
+                    function: symbol.name().map(|name| format!("{name:#}")),
+                    file: symbol.filename().map(|file| file.to_string_lossy().into_owned()),
+                    line: symbol.lineno(),
+                    ..bare.clone()
+                });
+            });
+            if frames.len() == before {
+                frames.push(bare);
+            }
+            if frames.last().is_some_and(|frame| frame.function.as_deref() == Some("main")) {
+                break;
+            }
+        }
+        frames
+    }
+}
+
+pub(crate) fn is_ours(module: &Module) -> bool {
+    let own = Module::containing(is_ours as *const () as usize);
+    own.is_some_and(|own| own.base == module.base) || module.file_name().starts_with("libcloison_")
+}
+
+/// Loaders and layers stand between every call and us, and say nothing about the application.
+fn is_plumbing(module: Module) -> bool {
+    is_ours(&module)
+        || module.file_name().starts_with("libOpenCL")
+        || module.exports(c"clGetLayerInfo")
+}
+
+/// Whether a module is an OpenCL driver, or a library in which one keeps its threads.
+pub(crate) fn is_vendor(module: &Module) -> bool {
+    let name = module.file_name();
+    let helpers = ["libcuda.", "libnvidia-", "libhsa-runtime", "libpocl-"];
+    helpers.iter().any(|prefix| name.starts_with(prefix))
+        || (module.exports(c"clGetExtensionFunctionAddress") && !is_plumbing(module.clone()))
+}
+
+fn recall(trie: &Trie, depth: usize) -> Option<Site> {
+    let mut key = (0, depth);
+    loop {
+        match *trie.get(&key)? {
+            Step::Found(site) => return Some(site),
+            // SAFETY: the slot was in the next frame when this thread last stood at this depth with
+            // the same frames inside it.
+            Step::Read { node, slot } => key = (node, unsafe { read_slot(slot) }),
+        }
+    }
+}
+
+/// # Safety
+/// `slot` is an aligned address in a live frame of this thread.
+unsafe fn read_slot(slot: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { (slot as *const usize).read_volatile() }
+}
+
+/// The return addresses outside the frame at `depth`, each with the slot that holds it.
+fn unwind(depth: usize) -> SmallVec<[(usize, Option<usize>); MAX_FRAMES]> {
+    /// A frame that seems larger than this is on another stack, as in a signal handler.
+    const LARGEST_FRAME: usize = 8 << 20;
+    let mut frames = SmallVec::new();
+    let mut inner_end = depth & !(WORD - 1);
+    backtrace::trace(|frame| {
+        let (address, end) = (frame.ip() as usize, frame.sp() as usize);
+        if (end > depth || !frames.is_empty()) && address != 0 {
+            let size = end.checked_sub(inner_end).filter(|&size| size < LARGEST_FRAME);
+            let mut slots = (1..=size.unwrap_or(0) / WORD).map(|index| end - index * WORD);
+            // SAFETY: the slots lie between two frames of this thread's stack.
+            frames.push((address, slots.find(|&slot| unsafe { read_slot(slot) } == address)));
+            inner_end = end;
+        }
+        frames.len() < MAX_FRAMES
+    });
+    frames
+}
+
+fn remember(trie: &mut Trie, depth: usize, frames: &[(usize, Option<usize>)], site: Site) {
+    if trie.len() >= MAX_REMEMBERED_STEPS {
+        trie.clear();
+    }
+    let mut key = (0, depth);
+    for &(address, slot) in frames {
+        let Some(slot) = slot else { return };
+        let fresh = Step::Read { node: trie.len() + 1, slot };
+        match *trie.entry(key).or_insert(fresh) {
+            Step::Read { node, slot: known } if known == slot => key = (node, address),
+            // A frame whose size varies. Such a stack is unwound every time.
+            _ => return,
+        }
+    }
+    trie.insert(key, Step::Found(site));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[inline(never)]
+    fn nested(levels: u32) -> Site {
+        std::hint::black_box(if levels == 0 { Site::capture() } else { nested(levels - 1) })
+    }
+
+    #[test]
+    fn a_remembered_stack_is_the_one_that_unwinding_gives() {
+        let round = || [nested(2), nested(2), nested(3)];
+        let mut rounds = Vec::new();
+        for _ in 0..std::hint::black_box(2) {
+            rounds.push((round(), KNOWN_STACKS.with_borrow(Trie::len)));
+        }
+        let ([first, second, third], steps) = rounds[0];
+        assert!(first != second && second != third && steps > 3);
+        assert_eq!(rounds[0], rounds[1]);
+    }
+}

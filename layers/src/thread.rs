@@ -1,0 +1,68 @@
+//! What the layers know of the calling thread.
+
+use crate::watcher::{self, Mode};
+use cloison_os::inspect::{memory, threads};
+use std::cell::Cell;
+use std::ops::Range;
+
+pub struct Thread {
+    id: Cell<u32>,
+    mode: Cell<Mode>,
+    /// The callback that the thread is in, if blocking in it is forbidden.
+    pub strict_callback: Cell<Option<&'static str>>,
+    /// Set while the thread holds the tracker, which it must not then wait for.
+    pub holds_tracker: Cell<bool>,
+    stack: Cell<Option<(usize, usize)>>,
+    /// Pages that parameters were lately read from, indexed by their low bits.
+    pub readable_pages: [Cell<usize>; 32],
+}
+
+thread_local! {
+    // No destructor, so calls from exit handlers and thread destructors still find it.
+    static THREAD: Thread = const {
+        Thread {
+            id: Cell::new(0),
+            mode: Cell::new(Mode::Unknown),
+            strict_callback: Cell::new(None),
+            holds_tracker: Cell::new(false),
+            stack: Cell::new(None),
+            readable_pages: [const { Cell::new(usize::MAX) }; 32],
+        }
+    };
+}
+
+#[inline]
+pub fn with<R>(work: impl FnOnce(&Thread) -> R) -> R {
+    THREAD.with(work)
+}
+
+impl Thread {
+    #[inline]
+    pub fn id(&self) -> u32 {
+        if self.id.get() == 0 {
+            self.id.set(threads::current_id());
+        }
+        self.id.get()
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode.get()
+    }
+
+    /// Returns the mode that the thread was in.
+    #[inline]
+    pub fn switch_to(&self, mode: Mode) -> Mode {
+        watcher::set_mode(mode);
+        self.mode.replace(mode)
+    }
+
+    #[inline]
+    pub fn stack(&self) -> Range<usize> {
+        let (start, end) = self.stack.get().unwrap_or_else(|| {
+            let stack = memory::own_stack().unwrap_or_default();
+            self.stack.set(Some((stack.start, stack.end)));
+            (stack.start, stack.end)
+        });
+        start..end
+    }
+}

@@ -1,0 +1,87 @@
+//! The table of time by call and by kernel.
+
+use super::timeline::{Slice, Track};
+use crate::findings::printable;
+use cloison_config::Trace;
+use cloison_os::stderr;
+use rustc_hash::FxHashMap;
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Default)]
+struct Total {
+    count: u64,
+    time: Duration,
+    longest: Duration,
+}
+
+#[derive(Default)]
+pub struct Summary {
+    /// `None` for standard error.
+    file: Option<PathBuf>,
+    calls: FxHashMap<String, Total>,
+    commands: FxHashMap<String, Total>,
+}
+
+impl Summary {
+    pub fn new(target: &Trace) -> Option<Self> {
+        let file = match target {
+            Trace::Off => return None,
+            Trace::Stderr => None,
+            Trace::File(path) => Some(std::path::absolute(path).unwrap_or_else(|_| path.clone())),
+        };
+        Some(Self { file, ..Self::default() })
+    }
+
+    pub fn add(&mut self, slice: &Slice) {
+        let totals = if matches!(slice.track, Track::Thread(_)) {
+            &mut self.calls
+        } else {
+            &mut self.commands
+        };
+        let total = match totals.get_mut(slice.name) {
+            Some(total) => total,
+            None => totals.entry(slice.name.to_owned()).or_default(),
+        };
+        total.count += 1;
+        total.time += slice.duration;
+        total.longest = total.longest.max(slice.duration);
+    }
+
+    pub fn write(&self) {
+        let text = table("Call", &self.calls) + "\n" + &table("Kernel or command", &self.commands);
+        let Some(path) = &self.file else { return stderr::write(&text) };
+        if let Err(error) = std::fs::write(path, &text) {
+            stderr::warn(format_args!("cannot write the summary to {}: {error}", path.display()));
+            stderr::write(&text);
+        }
+    }
+}
+
+fn table(heading: &str, totals: &FxHashMap<String, Total>) -> String {
+    let mut rows: Vec<_> = totals.iter().collect();
+    rows.sort_by_key(|(name, total)| (std::cmp::Reverse(total.time), *name));
+    let mut text =
+        format!("{:>10} {:>10} {:>10} {:>10}  {heading}\n", "Total", "Count", "Mean", "Longest");
+    for (name, total) in rows {
+        let [all, mean, longest] =
+            [total.time, total.time.div_f64(total.count as f64), total.longest].map(time);
+        _ = writeln!(
+            text,
+            "{all:>10} {:>10} {mean:>10} {longest:>10}  {}",
+            total.count,
+            printable(name)
+        );
+    }
+    text
+}
+
+pub fn time(duration: Duration) -> String {
+    match duration.as_nanos() as f64 {
+        nanos @ ..1e3 => format!("{nanos} ns"),
+        nanos @ ..1e6 => format!("{:.1} us", nanos / 1e3),
+        nanos @ ..1e9 => format!("{:.1} ms", nanos / 1e6),
+        nanos => format!("{:.2} s", nanos / 1e9),
+    }
+}

@@ -1,0 +1,198 @@
+//! What is known of each type of object.
+
+use super::{Identity, Lanes, Region, Serial};
+use crate::stack::Site;
+use cloison_api::*;
+use std::sync::Arc;
+
+/// A device's limits. One that the vendor does not tell is as wide as can be.
+pub struct Device {
+    pub handle: usize,
+    pub max_allocation: usize,
+    /// In bytes.
+    pub base_alignment: usize,
+    pub local_memory: usize,
+    pub max_group_size: usize,
+    pub max_group_extent: Vec<usize>,
+    pub has_images: bool,
+    pub max_image_2d: [usize; 2],
+    pub max_image_3d: [usize; 3],
+    pub max_image_layers: usize,
+    pub max_image_buffer: usize,
+    pub svm: cl_device_svm_capabilities,
+    pub needs_uniform_groups: bool,
+    /// Whether a zero global size is an error rather than an empty command.
+    pub refuses_empty_range: bool,
+}
+
+pub struct Context {
+    pub devices: Vec<Arc<Device>>,
+    /// Whether a mapping is the buffer's own memory; `None` until the first map.
+    pub maps_in_place: Option<bool>,
+}
+
+pub struct Queue {
+    pub device: Arc<Device>,
+    pub flags: cl_command_queue_properties,
+    pub lanes: Lanes,
+}
+
+#[derive(Clone, Copy)]
+pub struct Mem {
+    /// With what a sub-buffer inherits.
+    pub flags: cl_mem_flags,
+    pub size: usize,
+    pub shape: Shape,
+    pub storage: Serial,
+    /// Where it starts in its storage.
+    pub offset: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    Buffer,
+    SubBuffer,
+    Image(Image),
+    Pipe,
+}
+
+#[derive(Clone, Copy)]
+pub struct Image {
+    pub kind: cl_mem_object_type,
+    pub format: cl_image_format,
+    /// The `region` that covers it.
+    pub extent: [usize; 3],
+    pub element_size: usize,
+    /// From one step of `origin[1]`, and of `origin[2]`, to the next.
+    pub pitches: [usize; 2],
+}
+
+impl Shape {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Buffer => "buffer",
+            Self::SubBuffer => "sub-buffer",
+            Self::Image(_) => "image",
+            Self::Pipe => "pipe",
+        }
+    }
+}
+
+impl Mem {
+    pub fn whole(&self) -> Region {
+        Region::linear(0, self.size)
+    }
+}
+
+impl Image {
+    /// An image that is laid out with the given pitches, where zero means packed.
+    pub fn new(format: cl_image_format, desc: &cl_image_desc) -> Option<Self> {
+        let (kind, extent) = (desc.image_type, desc.full_region()?);
+        let element_size = format.element_size()?;
+        let mut image = Self { kind, format, extent, element_size, pitches: [0; 2] };
+        image.pitches = image.pitches_for(extent, desc.image_row_pitch, desc.image_slice_pitch);
+        Some(image)
+    }
+
+    /// The pitches of a host copy of `region`. The layers of a 1D array go by the slice pitch.
+    pub fn pitches_for(&self, region: [usize; 3], row: usize, slice: usize) -> [usize; 2] {
+        let or = |pitch, packed| if pitch == 0 { packed } else { pitch };
+        let row = or(row, region[0].saturating_mul(self.element_size));
+        if self.kind == CL_MEM_OBJECT_IMAGE1D_ARRAY {
+            return [or(slice, row), or(slice, row).saturating_mul(region[1])];
+        }
+        [row, or(slice, row.saturating_mul(region[1]))]
+    }
+
+    pub fn bytes(&self, origin: [usize; 3], region: [usize; 3], pitches: [usize; 2]) -> Region {
+        let in_bytes = |[x, y, z]: [usize; 3]| [x.saturating_mul(self.element_size), y, z];
+        Region::rect(in_bytes(origin), in_bytes(region), pitches)
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes([0; 3], self.extent, self.pitches).end()
+    }
+}
+
+#[derive(Default)]
+pub struct Program {
+    pub from_source: bool,
+    pub was_built: bool,
+    /// Its options rule out work-groups of differing sizes.
+    pub uniform_groups: bool,
+    /// The application's options, with their terminator, if we have added to them.
+    pub own_options: Option<Vec<u8>>,
+}
+
+#[derive(Clone)]
+pub struct Kernel {
+    pub name: Arc<str>,
+    pub arguments: Vec<Argument>,
+    pub required_group: Option<[usize; 3]>,
+    pub static_local_memory: usize,
+    pub uniform_groups: bool,
+    pub users: KernelUsers,
+}
+
+#[derive(Clone, Default)]
+pub struct KernelUsers {
+    /// The thread that is inside a call which changes the kernel, and where, if that is known.
+    pub changing: Option<(u32, Site)>,
+    /// Those that are inside a call that launches or clones it.
+    pub launching: Vec<(u32, Site)>,
+    pub first_thread: u32,
+    /// More than one thread has used it, so it is worth knowing where arguments are set.
+    pub shared: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Argument {
+    /// As the source declares it, such as `int* out`; empty if the vendor does not tell.
+    pub declaration: Arc<str>,
+    pub expects: Expects,
+    pub read_only: bool,
+    pub write_only: bool,
+    pub value: Value,
+    /// The thread that set the value, until a launch uses it.
+    pub unused_by: Option<u32>,
+    pub replaced: Option<Replacement>,
+}
+
+/// One thread overwrote a value that another had set and not yet launched with.
+#[derive(Clone, Copy)]
+pub struct Replacement {
+    pub victim: u32,
+    pub by: u32,
+    pub site: Site,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Expects {
+    #[default]
+    Unknown,
+    /// A value, with its size if the type is a built-in one.
+    Plain(Option<usize>),
+    /// The vendor tells only that NULL is a value for it.
+    SomePointer,
+    Buffer,
+    Local,
+    /// With the image's type, if the kernel's is one that we know.
+    Image(Option<cl_mem_object_type>),
+    Pipe,
+    Sampler,
+    Queue,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Value {
+    #[default]
+    Unset,
+    /// The first bytes of a plain value, or zero for NULL.
+    Plain(u64),
+    Local(usize),
+    Object(Identity),
+    Svm {
+        pointer: usize,
+        serial: Serial,
+    },
+}

@@ -1,0 +1,167 @@
+//! Everything that validation knows about the application's objects and commands.
+//!
+//! It is plain data under one lock, which is never held across a call to the vendor or a report.
+
+mod facts;
+mod objects;
+mod order;
+mod quarantine;
+mod region;
+mod storage;
+
+pub use facts::*;
+pub use objects::*;
+pub use order::*;
+pub use quarantine::*;
+pub use region::*;
+pub use storage::*;
+
+use cloison_api::{Function, HandleKind};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, VecDeque};
+
+/// A number that no other object or allocation ever has, unlike its address.
+pub type Serial = u64;
+
+#[derive(Default)]
+pub struct Tracker {
+    pub objects: Objects,
+    pub order: Order,
+    pub quarantine: Quarantine,
+    /// By the serial of the object or allocation that owns the memory.
+    pub storages: FxHashMap<Serial, Storage>,
+    /// Shared virtual memory, by address.
+    pub allocations: BTreeMap<usize, Allocation>,
+    /// The start of each `CL_MEM_USE_HOST_PTR` range, with its storage, and the range's end.
+    pub backings: BTreeMap<(usize, Serial), usize>,
+    /// Host memory that unfinished commands use, oldest first.
+    pub transfers: VecDeque<Transfer>,
+    pub suspicions: Vec<Suspicion>,
+    pub activity: Activity,
+    pub unseen: Unseen,
+}
+
+/// What the application's threads are doing in OpenCL.
+#[derive(Default)]
+pub struct Activity {
+    pub calls_begun: u64,
+    pub calls_in_progress: usize,
+    pub callbacks_running: usize,
+    pub waiters: Vec<Waiter>,
+}
+
+/// A thread in a blocking call.
+pub struct Waiter {
+    pub thread: u32,
+    pub call_number: u64,
+    pub origin: Origin,
+    /// The user events that it needs, as of the start of the call.
+    pub gates: Gates,
+}
+
+/// What the application may do behind our back, with extension functions that it has looked up.
+#[derive(Default)]
+pub struct Unseen {
+    pub objects: bool,
+    pub commands: bool,
+    pub arguments: bool,
+    pub allocations: bool,
+    /// Platforms and root devices, each with its first word.
+    pub roots: Vec<(usize, usize)>,
+}
+
+impl Unseen {
+    pub fn is_root(&self, handle: usize) -> bool {
+        self.roots.iter().any(|root| root.0 == handle)
+    }
+
+    pub fn is_dispatch_table(&self, address: usize) -> bool {
+        self.roots.iter().any(|root| root.1 == address)
+    }
+}
+
+impl Tracker {
+    /// Records a platform or a root device.
+    pub fn add_root(&mut self, handle: usize, kind: HandleKind, function: Function) {
+        if let Some(table) = crate::memory::read(handle)
+            && self.objects.get(handle).is_none_or(|known| known.life() == Life::Destroyed)
+        {
+            self.objects.adopt(handle, kind, function);
+            self.unseen.roots.push((handle, table));
+        }
+    }
+
+    pub fn storage(&mut self, serial: Serial) -> &mut Storage {
+        self.storages.entry(serial).or_default()
+    }
+
+    /// The shared virtual memory that contains an address, with its start.
+    pub fn allocation_at(&self, address: usize) -> Option<(usize, &Allocation)> {
+        let (&start, allocation) = self.allocations.range(..=address).next_back()?;
+        (address - start < allocation.size).then_some((start, allocation))
+    }
+
+    /// Drops one of the holds that keep an object alive, and buries what that leaves unused.
+    pub fn let_go(&mut self, held: Identity) {
+        if let Some(object) = self.objects.identified(held) {
+            object.holders -= 1;
+            self.bury_if_unused(held.handle);
+        }
+    }
+
+    pub fn bury_if_unused(&mut self, handle: usize) {
+        let Some((object, remains)) = self.objects.bury_if_unused(handle) else { return };
+        match remains.detail {
+            Detail::Queue(queue) => self.order.close(queue.lanes),
+            Detail::Mem(mem) if mem.storage == object.serial => self.drop_storage(object.serial),
+            _ => {}
+        }
+        remains.parents.into_iter().for_each(|parent| self.let_go(parent));
+    }
+
+    /// Forgets a storage, but not that unfinished commands need the host memory under it.
+    pub fn drop_storage(&mut self, serial: Serial) {
+        let Some(storage) = self.storages.remove(&serial) else { return };
+        let Some(backing) = storage.backing else { return };
+        self.backings.remove(&(backing.range.start, serial));
+        for access in storage.accesses {
+            if !self.order.is_done(access.command.stamp) && backing.freed.is_none() {
+                self.add_transfer(Transfer::of_backing(&backing, serial, access.command));
+            }
+        }
+    }
+
+    pub fn add_transfer(&mut self, transfer: Transfer) {
+        const MAX_TRANSFERS: usize = 256;
+        if self.transfers.len() == MAX_TRANSFERS {
+            self.transfers.pop_front();
+        }
+        self.transfers.push_back(transfer);
+    }
+
+    /// How messages name an object: `buffer 0x55d0c0a0`.
+    pub fn describe(&self, handle: usize) -> String {
+        match self.objects.get(handle) {
+            Some(Object { detail: Detail::Kernel(kernel), .. }) => {
+                format!("kernel `{}`", kernel.name)
+            }
+            Some(object) => format!("{} {handle:#x}", object.noun),
+            None if self.allocations.contains_key(&handle) => format!("SVM allocation {handle:#x}"),
+            None => format!("{handle:#x}"),
+        }
+    }
+}
+
+pub fn noun(kind: HandleKind) -> &'static str {
+    match kind {
+        HandleKind::Platform => "platform",
+        HandleKind::Device => "device",
+        HandleKind::Context => "context",
+        HandleKind::Queue => "queue",
+        HandleKind::Mem => "memory object",
+        HandleKind::Sampler => "sampler",
+        HandleKind::Program => "program",
+        HandleKind::Kernel => "kernel",
+        HandleKind::Event => "event",
+    }
+}

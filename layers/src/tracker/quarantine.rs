@@ -1,0 +1,49 @@
+//! Last releases that are put off, so that a stale handle cannot name a newer object.
+
+use cloison_api::HandleKind;
+use std::collections::VecDeque;
+
+const MAX_ITEMS: usize = 256;
+const MAX_BYTES: usize = 16 << 20;
+pub const MAX_BYTES_FOR_AN_ITEM: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Held {
+    Object(HandleKind, usize),
+    Svm { context: usize, pointer: usize },
+}
+
+#[derive(Default)]
+pub struct Quarantine {
+    /// Each with its size. Events are apart, so that their number does not push the rest out.
+    items: [VecDeque<(Held, usize)>; 2],
+    bytes: usize,
+    /// The application waits for some memory object's destructor. A vendor's kernels and events may
+    /// hold memory objects, so from then on they are released at once.
+    pub memory_only: bool,
+}
+
+impl Quarantine {
+    /// Adds an item, and moves to `due` what must be released to make room.
+    pub fn add(&mut self, item: Held, bytes: usize, due: &mut Vec<Held>) {
+        let is_event = matches!(item, Held::Object(HandleKind::Event, _));
+        let items = &mut self.items[usize::from(is_event)];
+        items.push_back((item, bytes));
+        self.bytes += bytes;
+        while (items.len() > MAX_ITEMS || self.bytes > MAX_BYTES)
+            && let Some((oldest, bytes)) = items.pop_front()
+        {
+            self.bytes -= bytes;
+            due.push(oldest);
+        }
+    }
+
+    pub fn drain(&mut self, due: &mut Vec<Held>) {
+        due.extend(self.items.iter_mut().rev().flat_map(|items| items.drain(..)).map(|it| it.0));
+        self.bytes = 0;
+    }
+
+    pub fn contains(&self, item: Held) -> bool {
+        self.items.iter().flatten().any(|held| held.0 == item)
+    }
+}

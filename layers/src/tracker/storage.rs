@@ -1,0 +1,124 @@
+//! Memory, apart from the objects through which it is reached.
+
+use super::{Gates, Origin, Region, Serial, Stamp};
+use crate::Finding;
+use crate::memory::Fingerprint;
+use crate::stack::Site;
+use cloison_api::*;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The memory that a buffer shares with its sub-buffers and images, or an SVM allocation.
+#[derive(Default)]
+pub struct Storage {
+    /// By commands that have not ended, as far as the host knows.
+    pub accesses: Vec<Access>,
+    pub mappings: Vec<Mapping>,
+    pub seals: Vec<Seal>,
+    pub backing: Option<Backing>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    Reads,
+    /// A kernel has a pointer through which it could write.
+    MayWrite,
+    Writes,
+}
+
+/// A command, as far as later findings need it.
+#[derive(Clone)]
+pub struct Command {
+    pub stamp: Stamp,
+    pub gates: Gates,
+    pub origin: Origin,
+    pub queue: usize,
+    pub kernel: Option<Arc<str>>,
+}
+
+pub struct Access {
+    pub region: Region,
+    pub effect: Effect,
+    pub command: Command,
+}
+
+pub struct Mapping {
+    /// The memory object, or the start of the allocation.
+    pub handle: usize,
+    pub pointer: usize,
+    pub region: Region,
+    pub writable: bool,
+    pub origin: Origin,
+    /// The contents of a read-only mapping.
+    pub contents: Option<Fingerprint>,
+}
+
+/// Host memory that belongs to the device for now, with its contents.
+pub struct Seal {
+    pub contents: Fingerprint,
+    /// The unmap, or the creation of the object.
+    pub origin: Origin,
+}
+
+/// The host memory of a `CL_MEM_USE_HOST_PTR` object.
+pub struct Backing {
+    pub range: Range<usize>,
+    pub freed: Option<Site>,
+}
+
+/// Shared virtual memory.
+#[derive(Clone, Copy)]
+pub struct Allocation {
+    pub serial: Serial,
+    pub size: usize,
+    pub flags: cl_svm_mem_flags,
+    pub context: usize,
+    pub created: Origin,
+    /// Set while it is in quarantine.
+    pub freed: Option<Site>,
+}
+
+/// A command's use of host memory.
+pub struct Transfer {
+    pub region: Region,
+    pub effect: Effect,
+    /// The storage at its other end.
+    pub storage: Serial,
+    pub command: Command,
+    /// What a source held when the command was enqueued.
+    pub contents: Option<Fingerprint>,
+    /// The thread on whose stack the memory lies.
+    pub stack_of: Option<u32>,
+}
+
+/// A race, unless a user event turns out to order the two commands.
+pub struct Suspicion {
+    pub commands: [Command; 2],
+    pub finding: Finding,
+}
+
+impl Command {
+    pub fn describe(&self) -> String {
+        match &self.kernel {
+            Some(name) => format!("kernel `{name}`"),
+            None => self.origin.function.name().to_owned(),
+        }
+    }
+}
+
+impl Effect {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Reads => "reads",
+            Self::MayWrite => "may write",
+            Self::Writes => "writes",
+        }
+    }
+}
+
+impl Transfer {
+    pub fn of_backing(backing: &Backing, storage: Serial, command: Command) -> Self {
+        let region = Region::linear(backing.range.start, backing.range.len());
+        Self { region, effect: Effect::Reads, storage, command, contents: None, stack_of: None }
+    }
+}

@@ -1,0 +1,249 @@
+//! What validation asks the vendor: devices' limits, kernels' signatures, and how it maps.
+
+use super::Validator;
+use crate::call::{Call, Outcome};
+use crate::checks::{Newborn, Question};
+use crate::memory;
+use crate::signature::{Returns, Role};
+use crate::tracker::*;
+use crate::vendor::{self, Info};
+use cloison_api::*;
+use std::sync::Arc;
+
+impl Validator {
+    #[cold]
+    pub(super) fn answer(&self, question: Question, call: &Call) {
+        match question {
+            Question::WhichDevicesExist => {
+                for platform in vendor::platforms() {
+                    let devices = vendor::devices(platform);
+                    self.track(|tracker| {
+                        tracker.add_root(
+                            platform,
+                            HandleKind::Platform,
+                            Function::clGetPlatformIDs,
+                        );
+                        for device in devices {
+                            tracker.add_root(device, HandleKind::Device, Function::clGetDeviceIDs);
+                        }
+                    });
+                }
+            }
+            // Only a pointer can be set to NULL, and the call is about to replace the value anyway.
+            Question::IsArgumentAPointer => {
+                let [kernel, index, size] = call.words();
+                let is_pointer =
+                    vendor::call(Function::clSetKernelArg, [kernel, index, size]).succeeded();
+                self.track(|tracker| {
+                    let argument = tracker.objects.kernel(kernel)?.arguments.get_mut(index)?;
+                    argument.expects = Expects::Plain(None);
+                    if is_pointer {
+                        (argument.expects, argument.value) = (Expects::SomePointer, Value::Unset);
+                    }
+                    Some(())
+                });
+            }
+            Question::AreMapsInPlace { context, device } => {
+                let answer = Some(maps_in_place(context, device));
+                self.track(|tracker| {
+                    tracker.objects.context(context).map(|it| it.maps_in_place = answer)
+                });
+            }
+        }
+    }
+}
+
+/// Whether a buffer's mapping is the buffer itself, so that a write shows through the old pointer.
+fn maps_in_place(context: usize, device: usize) -> bool {
+    const SIZE: usize = 256;
+    let queue = vendor::call(Function::clCreateCommandQueue, [context, device]).value;
+    let buffer = vendor::call(Function::clCreateBuffer, [context, 0, SIZE]).value;
+    let mut is_in_place = false;
+    if queue != 0 && buffer != 0 {
+        let (blocking, reading) = (CL_TRUE as usize, CL_MAP_READ as usize);
+        let pointer =
+            vendor::call(Function::clEnqueueMapBuffer, [queue, buffer, blocking, reading, 0, SIZE])
+                .value;
+        if pointer != 0 {
+            // Half-way in, where no staging area for the write would put it.
+            let (marker, offset) = (0x436C_6F69_736F_6E21u64, SIZE / 2);
+            let source = &raw const marker as usize;
+            vendor::call(Function::clEnqueueUnmapMemObject, [queue, buffer, pointer]);
+            vendor::call(
+                Function::clEnqueueWriteBuffer,
+                [queue, buffer, blocking, offset, 8, source],
+            );
+            vendor::call(Function::clFinish, [queue]);
+            is_in_place = memory::obstacle(pointer, SIZE, false).is_none()
+                && memory::read(pointer + offset) == Some(marker);
+        }
+    }
+    for (kind, handle) in [(HandleKind::Mem, buffer), (HandleKind::Queue, queue)] {
+        if handle != 0 {
+            vendor::release(kind, handle);
+        }
+    }
+    is_in_place
+}
+
+/// The objects that a call has returned, other than a command's event.
+#[inline]
+pub fn newborns(call: &Call, outcome: Outcome, listed: cl_uint) -> Vec<Newborn> {
+    let signature = call.signature();
+    let born = |handle, kind, is_root| {
+        let facts = match kind {
+            HandleKind::Context => context_facts(handle),
+            HandleKind::Kernel if call.function != Function::clCloneKernel => kernel_facts(handle),
+            _ => Detail::None,
+        };
+        Newborn { handle, kind, is_root, facts }
+    };
+    if let Returns::New(kind) = signature.returns {
+        // A link that fails still gives a program, for its log.
+        let exists =
+            outcome.value != 0 && (outcome.succeeded() || call.function == Function::clLinkProgram);
+        return exists.then(|| born(outcome.value, kind, false)).into_iter().collect();
+    }
+    let Some(index) = signature.handles_out.filter(|_| outcome.succeeded()) else {
+        return Vec::new();
+    };
+    let Role::HandlesOut { kind, capacity, new, .. } = signature.parameters[index].role else {
+        return Vec::new();
+    };
+    let handles = memory::read_array(call.word(index), call.word(capacity).min(listed as usize));
+    handles.into_iter().map(|handle| born(handle, kind, !new)).collect()
+}
+
+fn context_facts(context: usize) -> Detail {
+    let devices = Info(Function::clGetContextInfo, [context]).list(CL_CONTEXT_DEVICES);
+    let devices = devices.into_iter().map(|device| Arc::new(device_facts(device))).collect();
+    Detail::Context(Box::new(Context { devices, maps_in_place: None }))
+}
+
+fn device_facts(handle: usize) -> Device {
+    let info = Info(Function::clGetDeviceInfo, [handle]);
+    let size = |name| info.value::<usize>(name).filter(|&it| it != 0).unwrap_or(usize::MAX);
+    let bytes = |name| {
+        let bytes = info.value::<cl_ulong>(name).filter(|&it| it != 0);
+        bytes.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX)
+    };
+    let version = info.text(CL_DEVICE_VERSION).unwrap_or_default();
+    // "OpenCL 1.2 ..." sorts as its number does.
+    let is_before = |other| version.starts_with("OpenCL ") && version.as_str() < other;
+    let mut max_group_extent = info.list(CL_DEVICE_MAX_WORK_ITEM_SIZES);
+    max_group_extent.resize(max_group_extent.len().max(3), usize::MAX);
+    Device {
+        handle,
+        max_allocation: bytes(CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+        base_alignment: (info.value::<cl_uint>(CL_DEVICE_MEM_BASE_ADDR_ALIGN).unwrap_or(0)
+            as usize
+            / 8)
+        .max(1),
+        local_memory: bytes(CL_DEVICE_LOCAL_MEM_SIZE),
+        max_group_size: size(CL_DEVICE_MAX_WORK_GROUP_SIZE),
+        max_group_extent,
+        has_images: info.value(CL_DEVICE_IMAGE_SUPPORT) != Some(CL_FALSE),
+        max_image_2d: [CL_DEVICE_IMAGE2D_MAX_WIDTH, CL_DEVICE_IMAGE2D_MAX_HEIGHT].map(size),
+        max_image_3d: [
+            CL_DEVICE_IMAGE3D_MAX_WIDTH,
+            CL_DEVICE_IMAGE3D_MAX_HEIGHT,
+            CL_DEVICE_IMAGE3D_MAX_DEPTH,
+        ]
+        .map(size),
+        max_image_layers: size(CL_DEVICE_IMAGE_MAX_ARRAY_SIZE),
+        max_image_buffer: size(CL_DEVICE_IMAGE_MAX_BUFFER_SIZE),
+        svm: (!is_before("OpenCL 2"))
+            .then(|| info.value(CL_DEVICE_SVM_CAPABILITIES))
+            .flatten()
+            .unwrap_or(0),
+        needs_uniform_groups: is_before("OpenCL 2")
+            || (!is_before("OpenCL 3")
+                && info.value(CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT) == Some(CL_FALSE)),
+        refuses_empty_range: is_before("OpenCL 2.1"),
+    }
+}
+
+fn kernel_facts(kernel: usize) -> Detail {
+    let Some(count) =
+        Info(Function::clGetKernelInfo, [kernel]).value::<cl_uint>(CL_KERNEL_NUM_ARGS)
+    else {
+        return Detail::None;
+    };
+    // Without a device, these are answered only for a kernel that has just one.
+    let group = Info(Function::clGetKernelWorkGroupInfo, [kernel, 0]);
+    let mut arguments: Vec<_> =
+        (0..count as usize).map_while(|index| argument_facts(kernel, index)).collect();
+    arguments.resize(count as usize, Argument::default());
+    Detail::Kernel(Box::new(Kernel {
+        name: vendor::kernel_name(kernel).into(),
+        arguments,
+        required_group: group
+            .value(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)
+            .filter(|&it: &[usize; 3]| it[0] != 0),
+        static_local_memory: group.value::<cl_ulong>(CL_KERNEL_LOCAL_MEM_SIZE).unwrap_or(0)
+            as usize,
+        uniform_groups: false,
+        users: KernelUsers::default(),
+    }))
+}
+
+fn argument_facts(kernel: usize, index: usize) -> Option<Argument> {
+    let info = Info(Function::clGetKernelArgInfo, [kernel, index]);
+    let space: cl_uint = info.value(CL_KERNEL_ARG_ADDRESS_QUALIFIER)?;
+    let type_name = info.text(CL_KERNEL_ARG_TYPE_NAME).filter(|name| !name.is_empty())?;
+    let access = info.value(CL_KERNEL_ARG_ACCESS_QUALIFIER).unwrap_or(CL_KERNEL_ARG_ACCESS_NONE);
+    let qualifiers: u64 = info.value(CL_KERNEL_ARG_TYPE_QUALIFIER).unwrap_or(0);
+    let name = info.text(CL_KERNEL_ARG_NAME).unwrap_or_default();
+    let expects = match (space, type_name.as_str()) {
+        _ if qualifiers & CL_KERNEL_ARG_TYPE_PIPE != 0 => Expects::Pipe,
+        (CL_KERNEL_ARG_ADDRESS_LOCAL, _) => Expects::Local,
+        (_, "sampler_t") => Expects::Sampler,
+        (_, "queue_t") => Expects::Queue,
+        (_, name) if name.ends_with('*') => Expects::Buffer,
+        (_, name) if access != CL_KERNEL_ARG_ACCESS_NONE => Expects::Image(image_type(name)),
+        (CL_KERNEL_ARG_ADDRESS_PRIVATE, name) => Expects::Plain(size_of_type(name)),
+        _ => Expects::SomePointer,
+    };
+    Some(Argument {
+        declaration: format!("{type_name} {name}").trim_end().into(),
+        expects,
+        read_only: space == CL_KERNEL_ARG_ADDRESS_CONSTANT
+            || access == CL_KERNEL_ARG_ACCESS_READ_ONLY
+            || (expects == Expects::Buffer && qualifiers & CL_KERNEL_ARG_TYPE_CONST != 0),
+        write_only: access == CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
+        ..Argument::default()
+    })
+}
+
+fn image_type(name: &str) -> Option<cl_mem_object_type> {
+    Some(match name {
+        "image1d_t" => CL_MEM_OBJECT_IMAGE1D,
+        "image1d_array_t" => CL_MEM_OBJECT_IMAGE1D_ARRAY,
+        "image1d_buffer_t" => CL_MEM_OBJECT_IMAGE1D_BUFFER,
+        "image2d_t" | "image2d_depth_t" => CL_MEM_OBJECT_IMAGE2D,
+        "image2d_array_t" | "image2d_array_depth_t" => CL_MEM_OBJECT_IMAGE2D_ARRAY,
+        "image3d_t" => CL_MEM_OBJECT_IMAGE3D,
+        _ => return None,
+    })
+}
+
+/// The size of a built-in scalar or vector type.
+fn size_of_type(name: &str) -> Option<usize> {
+    let element = name.trim_end_matches(|it: char| it.is_ascii_digit());
+    let lanes = match &name[element.len()..] {
+        "" => 1,
+        "2" => 2,
+        "3" | "4" => 4,
+        "8" => 8,
+        "16" => 16,
+        _ => return None,
+    };
+    let size = match element {
+        "char" | "uchar" => 1,
+        "short" | "ushort" | "half" => 2,
+        "int" | "uint" | "float" => 4,
+        "long" | "ulong" | "double" => 8,
+        _ => return None,
+    };
+    Some(size * lanes)
+}

@@ -1,0 +1,154 @@
+//! Waits for user events. We do these ourselves, so that one which can never end can be failed.
+
+use super::{Validator, callbacks};
+use crate::call::Call;
+use crate::stack;
+use crate::tracker::{Gate, Life, Origin, Serial, Tracker};
+use crate::{Finding, Rule, thread, vendor};
+use cloison_api::{Function, HandleKind};
+use cloison_os::inspect::threads::{self, Activity};
+use std::time::{Duration, Instant};
+
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// How many looks in a row must find nothing moving.
+const LOOKS_TO_BE_SURE: u32 = 3;
+const LONG_WAIT: Duration = Duration::from_secs(10);
+
+/// A moment at which nothing in the process could set a user event. Two equal ones mean that
+/// nothing ran between them.
+#[derive(PartialEq)]
+struct Standstill {
+    calls_begun: u64,
+    parked: Vec<(u32, u64)>,
+}
+
+fn first_unset<'a>(tracker: &'a Tracker, gates: &[Serial]) -> Option<&'a Gate> {
+    let unset = gates.iter().filter_map(|gate| tracker.order.gates.get(gate));
+    unset.min_by_key(|gate| gate.abandoned.is_none())
+}
+
+impl Validator {
+    /// Returns when the vendor can be left to wait, or with `false` if the wait can never end.
+    pub(super) fn wait_for_gates(&self, gates: &[Serial], origin: Origin, call: &Call) -> bool {
+        if !self.is_checking(Rule::Deadlock) {
+            return true;
+        }
+        self.flush_for_wait(call);
+        let started = Instant::now();
+        let (mut standstill, mut looks, mut has_warned) = (None, 0, false);
+        loop {
+            let mut tracker = self.tracker.lock();
+            let Some(gate) = first_unset(&tracker, gates) else { return true };
+            let is_hopeless = gate.abandoned.is_some() || looks >= LOOKS_TO_BE_SURE;
+            if is_hopeless || (!has_warned && started.elapsed() > LONG_WAIT) {
+                let finding = describe_wait(&tracker, gate, origin, is_hopeless);
+                if is_hopeless {
+                    // The other threads of a cycle can go on once this one does.
+                    let this = thread::with(|thread| thread.id());
+                    tracker.activity.waiters.retain(|waiter| waiter.thread != this);
+                }
+                drop(tracker);
+                self.report(finding);
+                if is_hopeless {
+                    return false;
+                }
+                has_warned = true;
+            } else if self.gates_changed.wait_for(&mut tracker, LOOK_EVERY).timed_out() {
+                drop(tracker);
+                let now = self.standstill();
+                looks = if now.is_some() && now == standstill { looks + 1 } else { 0 };
+                standstill = now;
+            }
+        }
+    }
+
+    /// A blocking call flushes, and what it flushes may be what leads to the user event being set.
+    fn flush_for_wait(&self, call: &Call) {
+        let mut queues = vec![call.word(0)];
+        if call.function == Function::clWaitForEvents {
+            let parent =
+                |tracker: &Tracker, event| tracker.objects.get(event)?.parents.first().copied();
+            queues = self.track(|tracker| {
+                let is_owned_queue = |handle: &usize| {
+                    let object = tracker.objects.get(*handle);
+                    object
+                        .is_some_and(|it| it.kind == HandleKind::Queue && it.life() == Life::Owned)
+                };
+                let parents =
+                    call.awaited_events().into_iter().filter_map(|it| parent(tracker, it));
+                parents.map(|parent| parent.handle).filter(is_owned_queue).collect()
+            });
+        }
+        for queue in queues {
+            vendor::call(Function::clFlush, [queue]);
+        }
+    }
+
+    fn standstill(&self) -> Option<Standstill> {
+        let (calls_begun, waiting) = self.track(|tracker| {
+            let activity = &tracker.activity;
+            let stuck = activity.waiters.iter().filter(|it| tracker.order.is_held_up(&it.gates));
+            let waiting: Vec<u32> = stuck.map(|waiter| waiter.thread).collect();
+            let is_still =
+                activity.calls_in_progress == waiting.len() && activity.callbacks_running == 0;
+            let calls_begun = activity.calls_begun;
+            (is_still && !callbacks::any_can_run(tracker)).then_some((calls_begun, waiting))
+        })?;
+        let mut parked = Vec::new();
+        for thread in threads::all()?.into_iter().filter(|thread| !waiting.contains(thread)) {
+            match threads::activity(thread) {
+                Activity::Parked { switches } => parked.push((thread, switches)),
+                // A driver's own threads poll, but reach the application only through callbacks.
+                Activity::Sleeping { stack_pointer } => {
+                    let module = threads::outermost_module(stack_pointer)?;
+                    (stack::is_vendor(&module) || stack::is_ours(&module)).then_some(())?;
+                }
+                Activity::Running => return None,
+            }
+        }
+        Some(Standstill { calls_begun, parked })
+    }
+}
+
+fn describe_wait(tracker: &Tracker, gate: &Gate, origin: Origin, is_hopeless: bool) -> Finding {
+    let this = thread::with(|thread| thread.id());
+    let name = origin.function.name();
+    let mut chain = format!("thread {this} in {name} waits for ");
+    if let Some(command) = gate.first_waiter.filter(|&command| command != origin) {
+        chain += &format!("{}, which waits for ", command.function.name());
+    }
+    chain += &format!("user event {:#x}", gate.handle);
+    let others: Vec<_> = tracker.activity.waiters.iter().filter(|it| it.thread != this).collect();
+    let (rule, message) = match (is_hopeless, gate.abandoned) {
+        (false, _) => {
+            (Rule::LongWait, format!("{chain}, still unset after {} s", LONG_WAIT.as_secs()))
+        }
+        (true, Some(_)) => {
+            (Rule::Deadlock, format!("{chain}, which was released without being set"))
+        }
+        (true, None) if others.is_empty() => {
+            (Rule::Deadlock, format!("{chain}, which only thread {this} is left to set"))
+        }
+        (true, None) => {
+            (Rule::Deadlock, format!("{chain}, and every thread that could set it waits too"))
+        }
+    };
+    let site_of = |origin: Option<Origin>| origin.map(|it| it.site).unwrap_or_default();
+    let mut finding = Finding::new(rule, name, message)
+        .at(origin.site)
+        .note(
+            "the command was enqueued here",
+            site_of(gate.first_waiter.filter(|&it| it != origin)),
+        )
+        .note("the user event was created here", gate.created.site)
+        .note("and released here", site_of(gate.abandoned));
+    for (other, gate) in others.iter().filter_map(|it| Some((it, first_unset(tracker, &it.gates)?)))
+    {
+        let message =
+            format!("thread {} waits here for user event {:#x}", other.thread, gate.handle);
+        finding = finding.note(message, other.origin.site);
+    }
+    finding.returned =
+        is_hopeless.then_some(cloison_api::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+    finding
+}

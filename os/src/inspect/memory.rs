@@ -1,0 +1,106 @@
+//! Whether memory can be read or written, found out without touching it.
+
+use std::ops::Range;
+
+/// Above this, reading the list of mappings is cheaper than visiting every page.
+const LARGEST_PROBE: usize = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Unmapped,
+    Unreadable,
+    ReadOnly,
+}
+
+pub(super) struct Mapping {
+    pub range: Range<usize>,
+    pub readable: bool,
+    pub writable: bool,
+    pub executable: bool,
+}
+
+/// In address order; `None` where /proc is not mounted.
+pub(super) fn mappings() -> Option<Vec<Mapping>> {
+    let parse = |line: &str| {
+        let (range, rest) = line.split_once(' ')?;
+        let (start, end) = range.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        let may = |index| rest.as_bytes().get(index) != Some(&b'-');
+        Some(Mapping { range, readable: may(0), writable: may(1), executable: may(2) })
+    };
+    // Unlike /proc/self, this stays valid after the main thread has exited.
+    let list =
+        std::fs::read("/proc/thread-self/maps").or_else(|_| std::fs::read("/proc/self/maps"));
+    Some(String::from_utf8_lossy(&list.ok()?).lines().filter_map(parse).collect())
+}
+
+/// The first address of `range` that cannot be read (or written), and why.
+pub fn first_obstacle(range: Range<usize>, write: bool) -> Option<(usize, Obstacle)> {
+    if range.is_empty() {
+        return None;
+    }
+    // SAFETY: sysconf only reads a constant.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let first_page = range.start & !(page - 1);
+    let (pages, length) = (first_page as *mut libc::c_void, range.end - first_page);
+    let advice = if write { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
+    // SAFETY: faulting pages in changes no byte of them, and a bad range is an error.
+    if length <= LARGEST_PROBE && unsafe { libc::madvise(pages, length, advice) } == 0 {
+        return None;
+    }
+    let Some(mappings) = mappings() else {
+        // SAFETY: an asynchronous sync does nothing but check the range.
+        let unmapped = unsafe { libc::msync(pages, length, libc::MS_ASYNC) } != 0;
+        return unmapped.then_some((range.start, Obstacle::Unmapped));
+    };
+    let mut next = range.start;
+    for mapping in mappings.iter().filter(|mapping| mapping.range.end > range.start) {
+        if mapping.range.start > next {
+            break;
+        } else if !mapping.readable && !mapping.writable {
+            return Some((next, Obstacle::Unreadable));
+        } else if write && !mapping.writable {
+            return Some((next, Obstacle::ReadOnly));
+        } else if mapping.range.end >= range.end {
+            return None;
+        }
+        next = mapping.range.end;
+    }
+    Some((next, Obstacle::Unmapped))
+}
+
+/// The addresses that the calling thread's stack may occupy.
+pub fn own_stack() -> Option<Range<usize>> {
+    let (mut start, mut size) = (std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only once the first call has filled them.
+    unsafe {
+        let mut attributes = std::mem::zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) != 0 {
+            return None;
+        }
+        libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+        libc::pthread_attr_destroy(&mut attributes);
+    }
+    Some(start as usize..start as usize + size)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_obstacle_is_found_at_its_first_byte() {
+        static CONSTANT: [u8; 4] = [1; 4];
+        let constant = CONSTANT.as_ptr() as usize;
+        assert_eq!(first_obstacle(constant..constant + 4, false), None);
+        assert_eq!(
+            first_obstacle(constant..constant + 4, true),
+            Some((constant, Obstacle::ReadOnly))
+        );
+        assert_eq!(first_obstacle(8..16, false), Some((8, Obstacle::Unmapped)));
+        let large = vec![0u8; 4 * LARGEST_PROBE];
+        let start = large.as_ptr() as usize;
+        assert_eq!(first_obstacle(start..start + large.len(), true), None);
+        assert!(own_stack().unwrap().contains(&(&raw const start as usize)));
+    }
+}
