@@ -1,18 +1,51 @@
 //! Starting a vendor in a host process.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cloison_config::Settings;
+use cloison_proxy::{Driver, HostSpec};
 
-use crate::discovery::Candidate;
+use crate::discovery::{Candidate, Source};
 use crate::icd::Platform;
+use crate::probe;
 
-pub(crate) const EXECUTABLE: &str = "cloison-host";
+pub const EXECUTABLE: &str = "cloison-host";
 
 pub(crate) fn executable() -> Option<PathBuf> {
     cloison_os::layout::helper(EXECUTABLE)
 }
 
-pub(crate) fn start(_: &Candidate, _: &Settings) -> Result<Vec<Platform>, String> {
-    Err("the proxy is not linked".into())
+pub(crate) fn start(candidate: &Candidate, settings: &Settings) -> Result<Vec<Platform>, String> {
+    let pair = |name: &str, value: &str| (OsString::from(name), OsString::from(value));
+    let (driver, mut env): (_, Vec<_>) = if candidate.source == Source::BuiltIn {
+        // The host has another name, so rules for this application would not reach it.
+        (
+            Driver::BuiltIn,
+            settings.assignments.iter().map(|it| pair(&it.variable, &it.value)).collect(),
+        )
+    } else {
+        let inert = probe::INERT_LOADER.map(|(name, value)| pair(name, value));
+        (Driver::Library(candidate.library.clone()), inert.into())
+    };
+    let rules = candidate.rules.clone();
+    env.extend(rules.environment.iter().map(|(name, value)| pair(name, value)));
+
+    let ids = cloison_proxy::start(&HostSpec {
+        name: candidate.name.clone(),
+        driver,
+        executable: executable().ok_or("the host is not installed")?,
+        env,
+        library_path: rules.library_path,
+        hide: rules.hide,
+        substitute: rules.substitute.into_iter().collect(),
+        start_timeout: settings.probe_timeout.unwrap_or(probe::DEFAULT_LIMIT),
+        call_timeout: settings.call_timeout,
+    });
+    // SAFETY: the proxy's platforms are never destroyed.
+    Ok(ids
+        .map_err(|error| error.to_string())?
+        .into_iter()
+        .map(|id| unsafe { Platform::own(id) })
+        .collect())
 }

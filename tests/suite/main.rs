@@ -1,2 +1,5 @@
 //! Every test that goes through the built library, with a module for each area.
 //! An area's C sources are in `tests/AREA/`.
+
+mod loader;
+mod proxy;

@@ -1,1 +1,36 @@
 //! An ICD that runs a vendor in a process of its own.
+//!
+//! [`start`] runs in the application, and gives platforms whose calls go to a new host process.
+//! [`serve`] is that process. `client` and `host` are the two ends, and `wire` is all they share.
+
+mod client;
+mod host;
+mod launch;
+mod threads;
+mod wire;
+
+pub use host::serve;
+pub use launch::{Driver, HostSpec, StartError, start};
+
+use cloison_api::Function;
+
+/// Core functions that are also offered, with `KHR` after their names, by extensions.
+const ALSO_EXTENSIONS: [Function; 4] = [
+    Function::clCreateCommandQueueWithProperties,
+    Function::clCreateProgramWithIL,
+    Function::clGetKernelSubGroupInfo,
+    Function::clGetKernelSuggestedLocalWorkSize,
+];
+
+/// Whether the application can conclude from this call that commands have ended.
+fn reveals_completion(function: Function, transfer: Option<&wire::Transfer>) -> bool {
+    transfer.is_some_and(|transfer| transfer.blocking)
+        || matches!(
+            function,
+            Function::clFinish
+                | Function::clWaitForEvents
+                | Function::clGetEventInfo
+                | Function::clGetEventProfilingInfo
+                | Function::clReleaseCommandQueue
+        )
+}

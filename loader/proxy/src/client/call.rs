@@ -1,0 +1,416 @@
+//! Building one call to the host, parameter by parameter.
+//!
+//! There is a method for each role in the table of entry points. The first bad argument decides the
+//! error. Where an output goes, and how much of it, is fixed here before the host is asked.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use cloison_api::*;
+
+use super::callbacks::Callback;
+use super::connection::Connection;
+use super::event::Event;
+use super::object::{Detail, Object};
+use crate::wire::{self, Arg, Bytes, Id, Reply, Request, Transfer};
+
+/// No list of devices, kernels or formats is longer, whatever room the application claims to have.
+const LONGEST_LIST: usize = 1 << 16;
+
+/// Application memory that receives an output.
+struct Output {
+    target: *mut u8,
+    size: usize,
+    kind: OutputKind,
+}
+
+enum OutputKind {
+    Value,
+    /// Values that are reported even if the call fails.
+    Statuses,
+    /// Items of this size, as many as the next output says.
+    List(usize),
+    /// Handles, as many as the next output says, of objects that are new or not.
+    Handles(HandleKind, bool),
+}
+
+pub struct Call {
+    function: Function,
+    args: Vec<Arg>,
+    /// The objects that are arguments, in order. The host must not lose them during the call.
+    held: Vec<Arc<Object>>,
+    outputs: Vec<Output>,
+    event: *mut cl_event,
+    callback: Option<Id>,
+    error: Option<ClError>,
+}
+
+impl Call {
+    pub fn new(function: Function) -> Self {
+        Self {
+            function,
+            args: Vec::with_capacity(10),
+            held: Vec::new(),
+            outputs: Vec::new(),
+            event: std::ptr::null_mut(),
+            callback: None,
+            error: None,
+        }
+    }
+
+    /// A call whose first argument is `object`.
+    pub fn on(function: Function, object: &Arc<Object>) -> Self {
+        Self::new(function).object(object)
+    }
+
+    pub fn arg(mut self, arg: Arg) -> Self {
+        self.args.push(arg);
+        self
+    }
+
+    pub fn word(self, word: u64) -> Self {
+        self.arg(Arg::Word(word))
+    }
+
+    pub fn number(self, number: cl_uint) -> Self {
+        self.word(number.into())
+    }
+
+    pub fn size(self, size: usize) -> Self {
+        self.word(size as u64)
+    }
+
+    pub fn values<T: Plain>(self, values: &[T]) -> Self {
+        self.arg(Arg::Bytes(Bytes(bytes_of(values).to_vec())))
+    }
+
+    pub fn fail(mut self, code: cl_int) -> Self {
+        self.error.get_or_insert(ClError(code));
+        self
+    }
+
+    pub fn object(mut self, object: &Arc<Object>) -> Self {
+        self.held.push(object.clone());
+        self.arg(object.as_arg())
+    }
+
+    /// Holds the object and returns the host's name for it, unless it is not of this call's host.
+    fn hold<H: Handle>(&mut self, handle: H, invalid: cl_int, foreign: cl_int) -> u64 {
+        let failure = match Object::of(handle) {
+            Ok(object) if self.held.first().is_none_or(|it| std::ptr::eq(it.host, object.host)) => {
+                return self.held.push_mut(object).remote;
+            }
+            Ok(_) => foreign,
+            Err(_) => invalid,
+        };
+        self.error.get_or_insert(ClError(failure));
+        0
+    }
+
+    pub fn handle<H: Handle>(mut self, handle: H) -> Self {
+        let remote = self.hold(handle, H::KIND.invalid(), foreign_error(H::KIND));
+        self.arg(if H::KIND == HandleKind::Event { Arg::Event(remote) } else { Arg::Word(remote) })
+    }
+
+    pub fn optional_handle<H: Handle>(self, handle: H) -> Self {
+        if handle.is_null() { self.word(0) } else { self.handle(handle) }
+    }
+
+    /// An array of handles, whose count is the previous argument.
+    ///
+    /// # Safety
+    /// Here and below, each pointer is null or as valid as the entry point's specification demands,
+    /// and stays so until the call has been sent.
+    pub unsafe fn handles<H: Handle>(mut self, handles: *const H, count: cl_uint) -> Self {
+        // SAFETY: the caller's promise.
+        let list = unsafe { slice_or_empty(handles, count as usize) };
+        let hold = |&handle| self.hold(handle, H::KIND.invalid(), foreign_error(H::KIND));
+        let remotes: Vec<_> = list.iter().map(hold).collect();
+        match H::KIND {
+            HandleKind::Event if list.is_empty() => self.fail(CL_INVALID_VALUE),
+            HandleKind::Event => {
+                self.args.pop();
+                self.arg(Arg::Events(remotes))
+            }
+            _ if handles.is_null() => self.word(0),
+            _ => self.values(&remotes.iter().map(|&remote| remote as usize).collect::<Vec<_>>()),
+        }
+    }
+
+    /// A wait list, whose count is the previous argument.
+    ///
+    /// # Safety
+    /// See [`Self::handles`].
+    pub unsafe fn wait_list(mut self, events: *const cl_event, count: cl_uint) -> Self {
+        if events.is_null() != (count == 0) {
+            return self.fail(CL_INVALID_EVENT_WAIT_LIST);
+        }
+        // SAFETY: the caller's promise.
+        let events = unsafe { slice_or_empty(events, count as usize) };
+        let hold = |&event| self.hold(event, CL_INVALID_EVENT_WAIT_LIST, CL_INVALID_CONTEXT);
+        let ids = events.iter().map(hold).collect();
+        self.args.pop();
+        self.arg(Arg::Events(ids))
+    }
+
+    /// # Safety
+    /// See [`Self::handles`].
+    pub unsafe fn event_out(mut self, event: *mut cl_event) -> Self {
+        self.event = event;
+        self.arg(Arg::EventOut)
+    }
+
+    /// The last three parameters of a command.
+    ///
+    /// # Safety
+    /// See [`Self::handles`].
+    pub unsafe fn events(
+        self,
+        count: cl_uint,
+        wait_list: *const cl_event,
+        event: *mut cl_event,
+    ) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { self.number(count).wait_list(wait_list, count).event_out(event) }
+    }
+
+    /// # Safety
+    /// See [`Self::handles`].
+    pub unsafe fn array<T: Plain>(self, values: *const T, count: usize) -> Self {
+        if values.is_null() {
+            return self.word(0);
+        }
+        // SAFETY: the caller's promise.
+        self.values(unsafe { slice_or_empty(values, count) })
+    }
+
+    /// # Safety
+    /// See [`Self::handles`].
+    pub unsafe fn string(self, text: *const c_char) -> Self {
+        if text.is_null() {
+            return self.word(0);
+        }
+        // SAFETY: the caller's promise.
+        self.values(unsafe { CStr::from_ptr(text) }.to_bytes())
+    }
+
+    /// # Safety
+    /// See [`Self::handles`].
+    pub unsafe fn properties<T: Plain + Default + PartialEq>(self, list: *const T) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { self.array(list, PropertyList::read(list).as_slice().len()) }
+    }
+
+    fn output<T>(mut self, target: *mut T, count: usize, kind: OutputKind) -> Self {
+        let counts_a_list = matches!(
+            self.outputs.last(),
+            Some(Output { kind: OutputKind::List(_) | OutputKind::Handles(..), .. })
+        );
+        if target.is_null() && !counts_a_list {
+            return self.word(0);
+        }
+        let size = count.min(LONGEST_LIST) * size_of::<T>();
+        self.outputs.push(Output { target: target.cast(), size, kind });
+        self.arg(Arg::Out(size))
+    }
+
+    /// # Safety
+    /// See [`Self::handles`].
+    pub unsafe fn out<T: Plain>(self, target: *mut T, count: usize) -> Self {
+        self.output(target, count, OutputKind::Value)
+    }
+
+    /// # Safety
+    /// See [`Self::handles`].
+    pub unsafe fn statuses_out(self, target: *mut cl_int, count: cl_uint) -> Self {
+        self.output(target, count as usize, OutputKind::Statuses)
+    }
+
+    /// # Safety
+    /// See [`Self::handles`].
+    pub unsafe fn array_out<T: Plain>(self, target: *mut T, capacity: cl_uint) -> Self {
+        self.output(target, capacity as usize, OutputKind::List(size_of::<T>()))
+    }
+
+    /// # Safety
+    /// See [`Self::handles`].
+    pub unsafe fn handles_out<H: Handle>(
+        self,
+        target: *mut H,
+        capacity: cl_uint,
+        new: bool,
+    ) -> Self {
+        self.output(target, capacity as usize, OutputKind::Handles(H::KIND, new))
+    }
+
+    /// A function and its user data. The callback is forgotten if the call fails.
+    pub fn callback(mut self, callback: Callback) -> Self {
+        let Ok(host) = self.host() else { return self };
+        let id = *self.callback.insert(host.new_id());
+        host.callbacks.add(id, callback);
+        self.arg(Arg::Callback(id))
+    }
+
+    pub fn callback_id(&self) -> Option<Id> {
+        self.callback
+    }
+
+    /// The host of the objects so far, unless an argument has been bad.
+    pub fn host(&self) -> ClResult<&'static Connection> {
+        self.error.map_or(Ok(()), Err)?;
+        self.held.first().map(|object| object.host).ok_or(ClError(CL_INVALID_VALUE))
+    }
+
+    pub fn held(&self) -> &[Arc<Object>] {
+        &self.held
+    }
+
+    fn message(&mut self, host: &Connection, transfer: Option<Transfer>) -> (Request, Option<Id>) {
+        let makes_event = !self.event.is_null() || self.function == Function::clCreateUserEvent;
+        let new_event = makes_event.then(|| host.new_id());
+        let (function, args) = (self.function as u8, std::mem::take(&mut self.args));
+        (
+            Request::Call(wire::Call {
+                function,
+                args,
+                new_event,
+                transfer: transfer.map(Box::new),
+            }),
+            new_event,
+        )
+    }
+
+    fn give_event(&self, id: Option<Id>) {
+        if let Some(id) = id.filter(|_| !self.event.is_null()) {
+            let queue = &self.held[0];
+            let detail = Detail::Event(Event::of_command(queue));
+            let event = Object::new(queue.host, HandleKind::Event, id, Some(queue.clone()), detail);
+            // SAFETY: the promise made to `event_out`.
+            unsafe { self.event.write(event.handle()) };
+        }
+    }
+
+    /// Sends a call that is expected to succeed, without waiting if that is safe.
+    pub fn post(mut self, urgent: bool) -> ClResult {
+        let host = self.host()?;
+        if !host.may_post() {
+            return self.run();
+        }
+        let (request, event) = self.message(host, None);
+        host.link.post(request, urgent).map(|()| self.give_event(event))
+    }
+
+    /// Sends the call and waits. The vendor's own error is left in the reply.
+    pub fn exchange(&mut self, transfer: Option<Transfer>) -> ClResult<Reply> {
+        let host = self.host().inspect_err(|_| _ = self.withdraw_callback())?;
+        let (request, event) = self.message(host, transfer);
+        let reply = host.ask(request).and_then(|reply| self.deliver(&reply).map(|()| reply));
+        if !reply.as_ref().is_ok_and(|reply| reply.status == CL_SUCCESS)
+            && !self.withdraw_callback()
+        {
+            // It has been run already, so the application must not be told that it never will be.
+            return Ok(Reply::default());
+        }
+        let mut reply = reply?;
+        if reply.status == CL_SUCCESS {
+            self.give_event(event);
+            if self.function == Function::clCreateUserEvent {
+                reply.value = event.unwrap_or_default();
+            }
+        }
+        Ok(reply)
+    }
+
+    /// Returns false if it is too late.
+    fn withdraw_callback(&self) -> bool {
+        self.callback.is_none_or(|id| self.held[0].host.callbacks.remove(id).is_some())
+    }
+
+    /// Like [`Self::exchange`], but the vendor's error is an error.
+    pub fn send(&mut self, transfer: Option<Transfer>) -> ClResult<Reply> {
+        self.exchange(transfer).and_then(|reply| ClError::check(reply.status).map(|()| reply))
+    }
+
+    pub fn run(mut self) -> ClResult {
+        self.send(None).map(drop)
+    }
+
+    /// Ends an info query, and returns the whole answer.
+    pub fn answer(self, name: cl_uint) -> ClResult<Vec<u8>> {
+        let mut call = self.number(name).arg(Arg::Answer);
+        let host = call.host()?;
+        call.send(None)?.outputs.pop().map(|bytes| bytes.0).ok_or_else(|| host.link.reject_reply())
+    }
+
+    /// Ends a call that makes an object, whose parent is the first argument.
+    pub fn create<H: Handle>(self) -> ClResult<H> {
+        let parent = self.held.first().cloned();
+        Ok(self.create_with(H::KIND, parent, Detail::default_for(H::KIND))?.handle())
+    }
+
+    pub fn create_with(
+        self,
+        kind: HandleKind,
+        parent: Option<Arc<Object>>,
+        detail: Detail,
+    ) -> ClResult<Arc<Object>> {
+        let mut call = self.arg(Arg::Errcode);
+        let (host, remote) = (call.host()?, call.send(None)?.value);
+        ClError::require(remote != 0, CL_OUT_OF_RESOURCES)?;
+        Ok(Object::new(host, kind, remote, parent, detail))
+    }
+
+    /// Copies the reply's outputs to the application.
+    fn deliver(&self, reply: &Reply) -> ClResult {
+        let (first, succeeded) = (&self.held[0], reply.status == CL_SUCCESS);
+        let sizes = reply.outputs.iter().map(|bytes| bytes.0.len());
+        if self.outputs.is_empty() || !succeeded && reply.outputs.is_empty() {
+            return Ok(());
+        } else if !sizes.eq(self.outputs.iter().map(|output| output.size)) {
+            return Err(first.host.link.reject_reply());
+        }
+        for (at, (output, Bytes(bytes))) in self.outputs.iter().zip(&reply.outputs).enumerate() {
+            let total = reply.outputs.get(at + 1).and_then(|it| values_of::<cl_uint>(&it.0).next());
+            let total = total.unwrap_or(0) as usize;
+            let handles: Vec<usize>;
+            let bytes = match output.kind {
+                _ if output.target.is_null() => continue,
+                OutputKind::Statuses => bytes,
+                // A count is zeroed when, for instance, no device is found.
+                OutputKind::Value if reply.status == CL_DEVICE_NOT_FOUND => bytes,
+                _ if !succeeded => continue,
+                OutputKind::Value => bytes,
+                OutputKind::List(item) => &bytes[..bytes.len().min(total.saturating_mul(item))],
+                OutputKind::Handles(kind, new) => {
+                    let adopt = |remote: usize| {
+                        let (remote, parent) = (remote as u64, Some(first.clone()));
+                        let object = match new {
+                            true => Object::new(
+                                first.host,
+                                kind,
+                                remote,
+                                parent,
+                                Detail::default_for(kind),
+                            ),
+                            false => first.host.root(kind, remote, parent),
+                        };
+                        object.address()
+                    };
+                    handles = values_of(bytes).take(total).map(adopt).collect();
+                    bytes_of(&handles)
+                }
+            };
+            // SAFETY: the target has room for `output.size` bytes, and these are no more.
+            unsafe { output.target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        }
+        Ok(())
+    }
+}
+
+/// The error for an object of another vendor, and so of another context.
+fn foreign_error(kind: HandleKind) -> cl_int {
+    match kind {
+        HandleKind::Mem | HandleKind::Kernel | HandleKind::Event => CL_INVALID_CONTEXT,
+        _ => kind.invalid(),
+    }
+}

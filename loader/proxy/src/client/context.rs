@@ -1,0 +1,211 @@
+//! Contexts and sub-devices.
+
+use std::sync::{Arc, OnceLock};
+
+use cloison_api::*;
+
+use super::call::Call;
+use super::callbacks::Callback;
+use super::connection::Connection;
+use super::info;
+use super::object::{Detail, Object};
+use crate::wire::{Fired, Id};
+
+pub struct Context {
+    /// As the application gave them, with its own platform handle.
+    pub properties: Vec<cl_context_properties>,
+    /// A context keeps its sub-devices alive.
+    _devices: Vec<Arc<Object>>,
+    notify: Option<Id>,
+    limits: OnceLock<Limits>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub largest_allocation: u64,
+    /// Whether all the devices are CPUs, which work on host memory where it lies.
+    pub is_cpu: bool,
+}
+
+impl Context {
+    /// What the vendor will not say is taken to be unlimited, and left for it to judge.
+    pub fn limits(object: &Arc<Object>) -> Limits {
+        let unknown = Limits { largest_allocation: isize::MAX as u64, is_cpu: false };
+        let Detail::Context(context) = &object.detail else { return unknown };
+        let ask = || {
+            let mut limits = Limits { largest_allocation: 0, is_cpu: true };
+            let devices =
+                info::ask(Call::on(Function::clGetContextInfo, object), CL_CONTEXT_DEVICES).ok()?;
+            for device in values_of::<cl_device_id>(&devices) {
+                let number = |name| {
+                    let answer =
+                        info::ask(Call::new(Function::clGetDeviceInfo).handle(device), name);
+                    values_of::<u64>(&answer.ok()?).next()
+                };
+                limits.largest_allocation =
+                    limits.largest_allocation.max(number(CL_DEVICE_MAX_MEM_ALLOC_SIZE)?);
+                limits.is_cpu &=
+                    number(CL_DEVICE_TYPE)? & !CL_DEVICE_TYPE_DEFAULT == CL_DEVICE_TYPE_CPU;
+            }
+            Some(limits).filter(|limits| {
+                (1..=unknown.largest_allocation).contains(&limits.largest_allocation)
+            })
+        };
+        *context.limits.get_or_init(|| ask().unwrap_or(unknown))
+    }
+
+    /// The context has been released, so its callback's data may have been too.
+    pub fn forget(&self, host: &Connection) {
+        drop(self.notify.and_then(|id| host.callbacks.remove(id)));
+    }
+}
+
+/// `devices` adds the arguments between the properties and the callback. `platform` serves if the
+/// properties name none.
+unsafe fn create(
+    function: Function,
+    properties: *const cl_context_properties,
+    platform: ClResult<Arc<Object>>,
+    devices: impl FnOnce(Call) -> Call,
+    notify: ContextNotify,
+    data: *mut c_void,
+) -> ClResult<cl_context> {
+    // SAFETY: the application passes null or a list.
+    let list = unsafe { PropertyList::read(properties) };
+    let platform_at = |address: isize| Object::of(cl_platform_id::from_addr(address as usize));
+    let platform = list.get(CL_CONTEXT_PLATFORM).map_or(platform, platform_at)?;
+    let mut translated = Vec::new();
+    for (key, value) in list.pairs() {
+        let value = match key {
+            CL_CONTEXT_PLATFORM => platform_at(value)?.remote as isize,
+            CL_CONTEXT_INTEROP_USER_SYNC | CL_CONTEXT_MEMORY_INITIALIZE_KHR => value,
+            // The others hold pointers into the application, to another API's objects or to code.
+            _ => return Err(ClError(CL_INVALID_PROPERTY)),
+        };
+        translated.extend([key, value]);
+    }
+    translated.push(0);
+    let call = Call::on(function, &platform);
+    let call = devices(if properties.is_null() { call.word(0) } else { call.values(&translated) });
+    let data = data as usize;
+    let call = match notify {
+        None if data != 0 => return Err(ClError(CL_INVALID_VALUE)),
+        None => call.word(0).word(0),
+        Some(notify) => {
+            call.callback(Callback::Message(Arc::new(move |Fired { message, private, .. }| {
+                let text = [&message.0[..], &[0]].concat();
+                let bytes =
+                    if private.0.is_empty() { std::ptr::null() } else { private.0.as_ptr() };
+                // SAFETY: the application's own function and data, with a string and bytes of ours.
+                unsafe {
+                    notify(text.as_ptr().cast(), bytes.cast(), private.0.len(), data as *mut c_void)
+                };
+            })))
+        }
+    };
+    let context = Context {
+        properties: list.as_slice().to_vec(),
+        _devices: call.held().to_vec(),
+        notify: call.callback_id(),
+        limits: OnceLock::new(),
+    };
+    Ok(call.create_with(HandleKind::Context, Some(platform), Detail::Context(context))?.handle())
+}
+
+pub unsafe fn clCreateContext(
+    properties: *const cl_context_properties,
+    count: cl_uint,
+    devices: *const cl_device_id,
+    notify: ContextNotify,
+    data: *mut c_void,
+    _: *mut cl_int,
+) -> ClResult<cl_context> {
+    // SAFETY: the application keeps to the specification.
+    unsafe {
+        let first =
+            slice_or_empty(devices, count as usize).first().ok_or(ClError(CL_INVALID_VALUE));
+        let platform = first.and_then(|&device| {
+            Object::of(device)?
+                .ancestor(HandleKind::Platform)
+                .cloned()
+                .ok_or(ClError(CL_INVALID_DEVICE))
+        });
+        let devices = |call: Call| call.number(count).handles(devices, count);
+        create(Function::clCreateContext, properties, platform, devices, notify, data)
+    }
+}
+
+pub unsafe fn clCreateContextFromType(
+    properties: *const cl_context_properties,
+    device_type: cl_device_type,
+    notify: ContextNotify,
+    data: *mut c_void,
+    _: *mut cl_int,
+) -> ClResult<cl_context> {
+    let platform = Object::first_platform().ok_or(ClError(CL_INVALID_PLATFORM));
+    // SAFETY: the application keeps to the specification.
+    unsafe {
+        create(
+            Function::clCreateContextFromType,
+            properties,
+            platform,
+            |call| call.word(device_type),
+            notify,
+            data,
+        )
+    }
+}
+
+pub unsafe fn clCreateSubDevices(
+    device: cl_device_id,
+    properties: *const cl_device_partition_property,
+    capacity: cl_uint,
+    devices: *mut cl_device_id,
+    count: *mut cl_uint,
+) -> ClResult {
+    let call = Call::new(Function::clCreateSubDevices).handle(device);
+    // SAFETY: the application keeps to the specification. Each scheme is a name and values up to a
+    // zero, and only a list of counts has a second zero after that.
+    unsafe {
+        let call = if properties.is_null() {
+            call.word(0)
+        } else {
+            let words = (0..).map(|at| *properties.add(at)).take_while(|&word| word != 0);
+            call.values(&words.chain([0, 0]).collect::<Vec<_>>())
+        };
+        call.number(capacity).handles_out(devices, capacity, true).out(count, 1).run()
+    }
+}
+
+/// Registers a callback for the end of an object.
+///
+/// # Safety
+/// `notify` may be called with the handle and `data` on any thread.
+pub unsafe fn set_destructor<H: Handle>(
+    function: Function,
+    handle: H,
+    notify: Option<unsafe extern "system" fn(H, *mut c_void)>,
+    data: *mut c_void,
+) -> ClResult {
+    let (object, data) = (Object::of(handle)?, data as usize);
+    let notify = notify.ok_or(ClError(CL_INVALID_VALUE))?;
+    // While the callback waits, the handle's address is not given to another object.
+    let reserved = Arc::downgrade(&object);
+    let destructor = move || {
+        // SAFETY: the caller's promise.
+        unsafe { notify(handle, data as *mut c_void) };
+        drop(reserved);
+    };
+    Call::on(function, &object)
+        .callback(Callback::Destructor(object.serial, Box::new(destructor)))
+        .run()
+}
+
+pub unsafe fn clSetContextDestructorCallback(
+    context: cl_context,
+    notify: ContextDestructor,
+    data: *mut c_void,
+) -> ClResult {
+    // SAFETY: the application keeps to the specification.
+    unsafe { set_destructor(Function::clSetContextDestructorCallback, context, notify, data) }
+}

@@ -1,0 +1,128 @@
+//! Events, and waiting on queues.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use cloison_api::*;
+
+use super::call::Call;
+use super::callbacks::Callback;
+use super::connection::Connection;
+use super::link::LOST;
+use super::object::{Detail, Object};
+use crate::wire::Arg;
+
+/// Counts a queue's events, to know which of them a `clFinish` has covered.
+#[derive(Default)]
+pub struct Queue {
+    events: AtomicU64,
+    finished: AtomicU64,
+}
+
+/// What the proxy knows of an event, which is all there is to know once the host has died.
+#[derive(Default)]
+pub struct Event {
+    position_in_queue: u64,
+    complete: AtomicBool,
+    /// A user event that has no status yet.
+    open: AtomicBool,
+}
+
+impl Event {
+    pub fn of_command(queue: &Object) -> Self {
+        let Detail::Queue(queue) = &queue.detail else { return Self::default() };
+        Self { position_in_queue: queue.events.fetch_add(1, SeqCst), ..Self::default() }
+    }
+
+    pub fn close(&self, host: &Connection) {
+        if self.open.swap(false, SeqCst) {
+            host.open_user_events.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+impl Object {
+    /// The event is complete, and its data has landed.
+    pub fn note_complete(&self) {
+        if let Detail::Event(event) = &self.detail {
+            event.complete.store(true, SeqCst);
+        }
+    }
+
+    /// The status of an event whose host has died.
+    pub fn last_status(&self) -> cl_int {
+        let Detail::Event(event) = &self.detail else { return LOST.0 };
+        let finished = match self.parent.as_ref().map(|parent| &parent.detail) {
+            Some(Detail::Queue(queue)) => event.position_in_queue < queue.finished.load(SeqCst),
+            _ => false,
+        };
+        if finished || event.complete.load(SeqCst) { CL_COMPLETE } else { LOST.0 }
+    }
+}
+
+pub fn clFlush(queue: cl_command_queue) -> ClResult {
+    Call::new(Function::clFlush).handle(queue).post(true)
+}
+
+pub fn clFinish(queue: cl_command_queue) -> ClResult {
+    let object = Object::of(queue)?;
+    let Detail::Queue(queue) = &object.detail else {
+        return Err(ClError(CL_INVALID_COMMAND_QUEUE));
+    };
+    let covered = queue.events.load(SeqCst);
+    Call::on(Function::clFinish, &object).run()?;
+    // A queue also finishes when its commands have failed.
+    if !object.host.has_failed_events.load(Relaxed) {
+        queue.finished.fetch_max(covered, SeqCst);
+    }
+    Ok(())
+}
+
+pub unsafe fn clWaitForEvents(count: cl_uint, events: *const cl_event) -> ClResult {
+    // SAFETY: the application keeps to the specification.
+    let mut call =
+        unsafe { Call::new(Function::clWaitForEvents).number(count).handles(events, count) };
+    let host = call.host()?;
+    match call.send(None) {
+        Ok(_) => call.held().iter().for_each(|event| event.note_complete()),
+        Err(error) if host.link.check_alive().is_ok() => return Err(error),
+        Err(_) => {
+            let complete = call.held().iter().all(|event| event.last_status() == CL_COMPLETE);
+            ClError::require(complete, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn clCreateUserEvent(context: cl_context, _: *mut cl_int) -> ClResult<cl_event> {
+    let context = Object::of(context)?;
+    let id = Call::on(Function::clCreateUserEvent, &context).arg(Arg::Errcode).send(None)?.value;
+    context.host.open_user_events.fetch_add(1, SeqCst);
+    let event = Detail::Event(Event { open: AtomicBool::new(true), ..Event::default() });
+    Ok(Object::new(context.host, HandleKind::Event, id, Some(context), event).handle())
+}
+
+pub fn clSetUserEventStatus(event: cl_event, status: cl_int) -> ClResult {
+    let object = Object::of(event)?;
+    object.host.has_failed_events.fetch_or(status < 0, Relaxed);
+    Call::on(Function::clSetUserEventStatus, &object).word(status as u64).run()?;
+    if let Detail::Event(event) = &object.detail {
+        event.close(object.host);
+        event.complete.store(status == CL_COMPLETE, SeqCst);
+    }
+    Ok(())
+}
+
+pub unsafe fn clSetEventCallback(
+    event: cl_event,
+    status: cl_int,
+    notify: EventNotify,
+    data: *mut c_void,
+) -> ClResult {
+    let (object, data) = (Object::of(event)?, data as usize);
+    let notify = notify.ok_or(ClError(CL_INVALID_VALUE))?;
+    // SAFETY: the application's own function and data, and the callback keeps the event alive.
+    let notify = move |status| unsafe { notify(event, status, data as *mut c_void) };
+    let call = Call::on(Function::clSetEventCallback, &object).word(status as u64);
+    call.callback(Callback::Status(object, Box::new(notify))).run()
+}

@@ -1,0 +1,197 @@
+//! Info queries. The host sends whole answers, and the proxy fits them to the application's room.
+
+use std::sync::Arc;
+
+use cloison_api::*;
+
+use super::call::Call;
+use super::features;
+use super::memory::Memory;
+use super::object::{Detail, Object};
+
+/// Vendors' own queries start here. Some of them report what changes, such as free memory.
+const FIRST_VENDOR_QUERY: cl_uint = 0x4000;
+
+/// The answer to a query as the application should see it. `call` has the arguments before `name`.
+pub fn ask(call: Call, name: cl_uint) -> ClResult<Vec<u8>> {
+    call.host()?;
+    let object = call.held()[0].clone();
+    let lasting = match &object.detail {
+        Detail::Described(_)
+            if matches!(
+                name,
+                CL_DEVICE_AVAILABLE | CL_DEVICE_REFERENCE_COUNT | FIRST_VENDOR_QUERY..
+            ) =>
+        {
+            None
+        }
+        Detail::Described(answers) => Some(answers),
+        _ => None,
+    };
+    if let Some(answer) = lasting.and_then(|answers| answers.lock().get(&name).cloned()) {
+        return Ok(answer);
+    }
+    let answer = match call.answer(name) {
+        Ok(answer) => translate(&object, name, answer),
+        Err(error) if object.host.link.check_alive().is_ok() => return Err(error),
+        Err(error) => return without_host(&object, name).ok_or(error),
+    };
+    if let Some(answers) = lasting {
+        answers.lock().insert(name, answer.clone());
+    }
+    Ok(answer)
+}
+
+fn bytes<T: Plain>(value: T) -> Vec<u8> {
+    bytes_of(&[value]).to_vec()
+}
+
+fn each<T: Plain>(answer: &[u8], change: impl Fn(T) -> T) -> Vec<u8> {
+    bytes_of(&values_of(answer).map(change).collect::<Vec<T>>()).to_vec()
+}
+
+fn is_reference_count(name: cl_uint) -> bool {
+    matches!(
+        name,
+        CL_DEVICE_REFERENCE_COUNT
+            | CL_CONTEXT_REFERENCE_COUNT
+            | CL_QUEUE_REFERENCE_COUNT
+            | CL_MEM_REFERENCE_COUNT
+            | CL_SAMPLER_REFERENCE_COUNT
+            | CL_PROGRAM_REFERENCE_COUNT
+            | CL_KERNEL_REFERENCE_COUNT
+            | CL_EVENT_REFERENCE_COUNT
+    )
+}
+
+/// Puts the vendor's answer in the application's terms.
+fn translate(object: &Arc<Object>, name: cl_uint, answer: Vec<u8>) -> Vec<u8> {
+    let host = object.host;
+    if let Some(kind) = HandleKind::of_query(name) {
+        return each(&answer, |remote: usize| match kind {
+            // A context made from a type may be the first to mention a device.
+            HandleKind::Device if remote != 0 => host
+                .root(kind, remote as u64, object.ancestor(HandleKind::Platform).cloned())
+                .address(),
+            _ => host.objects.find(kind, remote as u64).map_or(0, |found| found.address()),
+        });
+    }
+    match (name, &object.detail) {
+        _ if is_reference_count(name) => match object.reference_count() {
+            // The vendor counts one reference for all of the application's.
+            Some(ours) => {
+                each(&answer, |count: cl_uint| count.saturating_add(ours).saturating_sub(1))
+            }
+            None => answer,
+        },
+        (_, Detail::Described(_)) => features::restrict(name, answer),
+        (CL_CONTEXT_PROPERTIES, Detail::Context(context)) if !context.properties.is_empty() => {
+            bytes_of(&context.properties).to_vec()
+        }
+        (CL_MEM_FLAGS, Detail::Memory(memory)) => {
+            each(&answer, |flags| memory.visible_flags(flags))
+        }
+        (CL_MEM_HOST_PTR, _) => {
+            let own = Memory::of(object).map_or(0, |memory| memory.host_ptr);
+            each(&answer, |vendors: usize| if vendors == 0 { 0 } else { own })
+        }
+        (CL_PROGRAM_BINARY_SIZES, Detail::Program(program)) => {
+            *program.binary_sizes.lock() = Some(values_of(&answer).collect());
+            answer
+        }
+        (CL_EVENT_COMMAND_EXECUTION_STATUS, _) if answer == bytes(CL_COMPLETE) => {
+            object.note_complete();
+            answer
+        }
+        _ => answer,
+    }
+}
+
+/// What can still be said when the host has died: enough to learn why, and to clean up.
+fn without_host(object: &Arc<Object>, name: cl_uint) -> Option<Vec<u8>> {
+    match (object.kind, name) {
+        _ if is_reference_count(name) => object.reference_count().map(bytes),
+        (HandleKind::Device, CL_DEVICE_AVAILABLE) => Some(bytes(CL_FALSE)),
+        (HandleKind::Event, CL_EVENT_COMMAND_EXECUTION_STATUS) => Some(bytes(object.last_status())),
+        (HandleKind::Program, CL_PROGRAM_BUILD_STATUS) => Some(bytes(CL_BUILD_ERROR)),
+        (HandleKind::Program, CL_PROGRAM_BUILD_LOG) => {
+            object.host.obituary().map(|text| format!("error: {text}\n\0").into_bytes())
+        }
+        (_, CL_CONTEXT_DEVICES | CL_PROGRAM_DEVICES | CL_QUEUE_DEVICE) => None,
+        _ => {
+            let owner = object.parent.as_ref()?.ancestor(HandleKind::of_query(name)?);
+            Some(bytes(owner.map_or(0, |owner| owner.address())))
+        }
+    }
+}
+
+macro_rules! queries {
+    ($($name:ident($($arg:ident: $type:ty => $method:ident),*);)*) => {$(
+        pub unsafe fn $name($($arg: $type,)* name: cl_uint, size: usize, value: *mut c_void, size_ret: *mut usize) -> ClResult {
+            let answer = ask(Call::new(Function::$name)$(.$method($arg))*, name)?;
+            // SAFETY: the application keeps to the specification.
+            unsafe { InfoOut::new(size, value, size_ret) }.slice(&answer)
+        }
+    )*};
+}
+
+queries! {
+    clGetPlatformInfo(platform: cl_platform_id => handle);
+    clGetDeviceInfo(device: cl_device_id => handle);
+    clGetContextInfo(context: cl_context => handle);
+    clGetCommandQueueInfo(queue: cl_command_queue => handle);
+    clGetMemObjectInfo(memory: cl_mem => handle);
+    clGetImageInfo(image: cl_mem => handle);
+    clGetPipeInfo(pipe: cl_mem => handle);
+    clGetSamplerInfo(sampler: cl_sampler => handle);
+    clGetProgramBuildInfo(program: cl_program => handle, device: cl_device_id => handle);
+    clGetKernelInfo(kernel: cl_kernel => handle);
+    clGetKernelArgInfo(kernel: cl_kernel => handle, index: cl_uint => number);
+    clGetKernelWorkGroupInfo(kernel: cl_kernel => handle, device: cl_device_id => optional_handle);
+    clGetEventInfo(event: cl_event => handle);
+    clGetEventProfilingInfo(event: cl_event => handle);
+}
+
+pub unsafe fn clGetProgramInfo(
+    program: cl_program,
+    name: cl_uint,
+    size: usize,
+    value: *mut c_void,
+    size_ret: *mut usize,
+) -> ClResult {
+    let program = Object::of(program)?;
+    // SAFETY: the application keeps to the specification.
+    unsafe {
+        if name == CL_PROGRAM_BINARIES {
+            return super::program::get_binaries(&program, size, value, size_ret);
+        }
+        let answer = ask(Call::on(Function::clGetProgramInfo, &program), name)?;
+        InfoOut::new(size, value, size_ret).slice(&answer)
+    }
+}
+
+/// The room for the answer is passed on as it is, because it tells how many dimensions are meant.
+pub unsafe fn clGetKernelSubGroupInfo(
+    kernel: cl_kernel,
+    device: cl_device_id,
+    name: cl_uint,
+    input_size: usize,
+    input: *const c_void,
+    size: usize,
+    value: *mut c_void,
+    size_ret: *mut usize,
+) -> ClResult {
+    const LARGEST: usize = 32 * size_of::<usize>();
+    let call = Call::new(Function::clGetKernelSubGroupInfo)
+        .handle(kernel)
+        .optional_handle(device)
+        .number(name);
+    call.host()?;
+    ClError::require(input.is_null() || input_size <= LARGEST, CL_INVALID_VALUE)?;
+    let room = size.min(LARGEST);
+    // SAFETY: the application keeps to the specification.
+    unsafe {
+        let call = call.size(input_size).array(input.cast::<u8>(), input_size);
+        call.size(room).out(value.cast::<u8>(), room).out(size_ret, 1).run()
+    }
+}

@@ -1,0 +1,259 @@
+//! Kernel arguments and launches, the calls that applications make most.
+//!
+//! Waiting for each would cost a round trip, and not waiting would lose its error. So the first of
+//! a kind is waited for, and one that differs from it only in ways that cannot make it invalid is
+//! posted.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use cloison_api::*;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::call::Call;
+use super::memory::Memory;
+use super::object::{Detail, Object};
+use crate::wire::Id;
+
+/// How many accepted launches, and shapes of each argument, are remembered.
+const REMEMBERED: usize = 16;
+
+/// More than any device takes for all of a kernel's arguments together.
+const LARGEST_ARGUMENT: usize = 1 << 20;
+
+const MOST_DIMENSIONS: usize = 3;
+
+#[derive(Default)]
+pub struct Kernel {
+    arguments: Vec<Argument>,
+    launches: VecDeque<Launch>,
+}
+
+#[derive(Default)]
+struct Argument {
+    current: Option<Value>,
+    accepted: VecDeque<Shape>,
+}
+
+#[derive(PartialEq)]
+enum Value {
+    /// Local memory, or a null buffer.
+    Absent(usize),
+    Bytes(SmallVec<[u8; 16]>),
+    Object(Id),
+    Svm(usize),
+}
+
+/// All that a vendor could find wrong with a value.
+#[derive(Clone, Copy, PartialEq)]
+enum Shape {
+    Absent(usize),
+    /// Zeros are apart because they are also a null buffer.
+    Bytes {
+        size: usize,
+        zero: bool,
+    },
+    Object {
+        kind: HandleKind,
+        context: usize,
+        image_type: cl_mem_object_type,
+        flags: cl_mem_flags,
+    },
+    Svm,
+}
+
+#[derive(PartialEq)]
+struct Launch {
+    queue: Id,
+    dimensions: usize,
+    /// The offset, the global size and the local size.
+    sizes: [Option<[usize; MOST_DIMENSIONS]>; 3],
+}
+
+fn remember<T>(list: &mut VecDeque<T>, item: T) {
+    list.truncate(REMEMBERED - 1);
+    list.push_front(item);
+}
+
+fn state(kernel: &Object) -> ClResult<&Mutex<Kernel>> {
+    match &kernel.detail {
+        Detail::Kernel(state) => Ok(state),
+        _ => Err(ClError(CL_INVALID_KERNEL)),
+    }
+}
+
+fn set_argument(
+    kernel: &Arc<Object>,
+    index: cl_uint,
+    value: Value,
+    shape: Shape,
+    call: impl FnOnce() -> Call,
+) -> ClResult {
+    let (state, index) = (state(kernel)?, index as usize);
+    let (unchanged, accepted) = match state.lock().arguments.get(index) {
+        Some(known) => (known.current.as_ref() == Some(&value), known.accepted.contains(&shape)),
+        None => (false, false),
+    };
+    if unchanged {
+        return kernel.host.link.check_alive();
+    }
+    // The launch that needs the argument will wake the host.
+    let result = if accepted { call().post(false) } else { call().run() };
+    let mut state = state.lock();
+    if result.is_ok() && (state.arguments.len()..LARGEST_ARGUMENT).contains(&index) {
+        state.arguments.resize_with(index + 1, Argument::default);
+    }
+    if !accepted || matches!(shape, Shape::Absent(_)) {
+        // With another amount of local memory, for one, the same launch may not fit.
+        state.launches.clear();
+    }
+    if let Some(argument) = state.arguments.get_mut(index) {
+        argument.current = result.is_ok().then_some(value);
+        if result.is_ok() && !accepted {
+            remember(&mut argument.accepted, shape);
+        }
+    }
+    result
+}
+
+pub unsafe fn clSetKernelArg(
+    kernel: cl_kernel,
+    index: cl_uint,
+    size: usize,
+    value: *const c_void,
+) -> ClResult {
+    let kernel = Object::of(kernel)?;
+    let call = || Call::on(Function::clSetKernelArg, &kernel).number(index).size(size);
+    if value.is_null() {
+        return set_argument(&kernel, index, Value::Absent(size), Shape::Absent(size), || {
+            call().word(0)
+        });
+    }
+    ClError::require(size <= LARGEST_ARGUMENT, CL_INVALID_ARG_SIZE)?;
+    // SAFETY: the application passes `size` bytes.
+    let bytes = unsafe { slice_or_empty(value.cast::<u8>(), size) };
+    // Nothing tells a handle from a number but that it is the address of one of our objects.
+    let object = bytes.try_into().ok().map(usize::from_ne_bytes).and_then(Object::at);
+    match object
+        .filter(|it| matches!(it.kind, HandleKind::Mem | HandleKind::Sampler | HandleKind::Queue))
+    {
+        Some(object) => {
+            ClError::require(std::ptr::eq(object.host, kernel.host), object.kind.invalid())?;
+            let memory = Memory::of(&object).ok();
+            let shape = Shape::Object {
+                kind: object.kind,
+                context: object.context_address(),
+                image_type: match memory {
+                    Some(memory) => {
+                        memory.image.map_or(CL_MEM_OBJECT_BUFFER, |it| it.desc.image_type)
+                    }
+                    None => 0,
+                },
+                flags: memory.map_or(0, |memory| memory.flags),
+            };
+            let call = || call().values(&[object.remote as usize]);
+            set_argument(&kernel, index, Value::Object(object.serial), shape, call)
+        }
+        None => {
+            let shape = Shape::Bytes { size, zero: bytes.iter().all(|&byte| byte == 0) };
+            set_argument(&kernel, index, Value::Bytes(bytes.into()), shape, || call().values(bytes))
+        }
+    }
+}
+
+pub fn clSetKernelArgSVMPointer(
+    kernel: cl_kernel,
+    index: cl_uint,
+    pointer: *const c_void,
+) -> ClResult {
+    let (kernel, address) = (Object::of(kernel)?, pointer as usize);
+    // Any other address means nothing in the host.
+    ClError::require(address == 0 || kernel.host.svm.holds(address, 0), CL_INVALID_ARG_VALUE)?;
+    // The same address may be a new allocation, so the vendor hears of it every time.
+    if let Some(argument) = state(&kernel)?.lock().arguments.get_mut(index as usize) {
+        argument.current = None;
+    }
+    let call = || Call::on(Function::clSetKernelArgSVMPointer, &kernel).number(index).size(address);
+    set_argument(&kernel, index, Value::Svm(address), Shape::Svm, call)
+}
+
+pub fn clCloneKernel(kernel: cl_kernel, _: *mut cl_int) -> ClResult<cl_kernel> {
+    let (source, kind) = (Object::of(kernel)?, HandleKind::Kernel);
+    let call = Call::on(Function::clCloneKernel, &source);
+    Ok(call.create_with(kind, source.parent.clone(), Detail::default_for(kind))?.handle())
+}
+
+/// # Safety
+/// `sizes` is null or has a size for each dimension.
+unsafe fn read_sizes(sizes: *const usize, dimensions: usize) -> Option<[usize; MOST_DIMENSIONS]> {
+    let mut copy = [0; MOST_DIMENSIONS];
+    // SAFETY: the caller's promise.
+    let given = unsafe { slice_or_empty(sizes, dimensions) };
+    copy[..given.len()].copy_from_slice(given);
+    (!sizes.is_null()).then_some(copy)
+}
+
+fn check_dimensions(work_dim: cl_uint) -> ClResult<usize> {
+    let dimensions = work_dim as usize;
+    ClError::require((1..=MOST_DIMENSIONS).contains(&dimensions), CL_INVALID_WORK_DIMENSION)
+        .map(|()| dimensions)
+}
+
+pub unsafe fn clEnqueueNDRangeKernel(
+    queue: cl_command_queue,
+    kernel: cl_kernel,
+    work_dim: cl_uint,
+    offset: *const usize,
+    global: *const usize,
+    local: *const usize,
+    num_events: cl_uint,
+    wait_list: *const cl_event,
+    event: *mut cl_event,
+) -> ClResult {
+    let call =
+        Call::new(Function::clEnqueueNDRangeKernel).handle(queue).handle(kernel).number(work_dim);
+    let host = call.host()?;
+    let dimensions = check_dimensions(work_dim)?;
+    // SAFETY: the application keeps to the specification.
+    let (call, sizes) = unsafe {
+        let call =
+            call.array(offset, dimensions).array(global, dimensions).array(local, dimensions);
+        (
+            call.events(num_events, wait_list, event),
+            [offset, global, local].map(|it| read_sizes(it, dimensions)),
+        )
+    };
+    let [queue, kernel, awaited @ ..] = call.held() else { return call.run() };
+    let (launch, kernel) = (Launch { queue: queue.serial, dimensions, sizes }, kernel.clone());
+    let waits_are_sound = awaited.is_empty()
+        || !host.has_failed_events.load(Ordering::Relaxed)
+            && awaited.iter().all(|event| event.context_address() == queue.context_address());
+    let accepted = state(&kernel)?.lock().launches.contains(&launch);
+    if accepted && waits_are_sound {
+        return call.post(true);
+    }
+    call.run()?;
+    if !accepted {
+        remember(&mut state(&kernel)?.lock().launches, launch);
+    }
+    Ok(())
+}
+
+pub unsafe fn clGetKernelSuggestedLocalWorkSize(
+    queue: cl_command_queue,
+    kernel: cl_kernel,
+    work_dim: cl_uint,
+    offset: *const usize,
+    global: *const usize,
+    suggested: *mut usize,
+) -> ClResult {
+    let call = Call::new(Function::clGetKernelSuggestedLocalWorkSize).handle(queue).handle(kernel);
+    call.host()?;
+    let count = check_dimensions(work_dim)?;
+    // SAFETY: the application keeps to the specification.
+    unsafe {
+        call.size(count).array(offset, count).array(global, count).out(suggested, count).run()
+    }
+}

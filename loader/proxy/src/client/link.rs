@@ -1,0 +1,217 @@
+//! Sending requests to one host and waiting for its replies, for as long as it lives.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use cloison_api::*;
+use cloison_os::helper::{Channel, Helper};
+use parking_lot::{Condvar, Mutex};
+
+use crate::wire::{self, Broken, Control, Envelope, Reader, Reply, Request, SLOTS, Writer};
+
+/// What every call returns once the host has died.
+pub const LOST: ClError = ClError(CL_OUT_OF_RESOURCES);
+
+/// How long a failing call waits for the application's callbacks to be told why. It is bounded
+/// because they may want a lock that the caller holds.
+const MOURNING: Duration = Duration::from_secs(2);
+
+pub struct Link {
+    pub channel: Channel,
+    helper: Helper,
+    control: &'static Control,
+    timeout: Option<Duration>,
+    generation: u32,
+    requests: Mutex<Writer>,
+    slots: Mutex<Slots>,
+    slot_freed: Condvar,
+    /// For each slot, one more than the number of the function that it awaits, or zero.
+    awaited: Box<[AtomicU32]>,
+    /// How the host ended, to follow the vendor's name. The first cause to be found stands.
+    fate: OnceLock<String>,
+    announced: Mutex<bool>,
+    announcement: Condvar,
+}
+
+#[derive(Default)]
+struct Slots {
+    free: Vec<(u16, Reader)>,
+    made: usize,
+}
+
+impl Link {
+    pub fn new(
+        helper: Helper,
+        channel: Channel,
+        control: &'static Control,
+        timeout: Option<Duration>,
+    ) -> Self {
+        Self {
+            channel,
+            helper,
+            control,
+            timeout,
+            generation: cloison_os::fork::generation(),
+            requests: Mutex::new(Writer::new(control.requests())),
+            slots: Mutex::default(),
+            slot_freed: Condvar::new(),
+            awaited: (0..SLOTS).map(|_| AtomicU32::new(0)).collect(),
+            fate: OnceLock::new(),
+            announced: Mutex::new(false),
+            announcement: Condvar::new(),
+        }
+    }
+
+    pub fn fate(&self) -> Option<&str> {
+        self.fate.get().map(String::as_str)
+    }
+
+    /// A forked child shares the rings with its parent, so for the child the host is as good as dead.
+    pub fn check_alive(&self) -> ClResult {
+        let alive = self.fate.get().is_none() && !self.is_inherited();
+        if alive { Ok(()) } else { Err(LOST) }
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        self.generation != cloison_os::fork::generation()
+    }
+
+    /// Sends a request that has no reply. Unless `urgent`, a sleeping host is left asleep.
+    pub fn post(&self, request: Request, urgent: bool) -> ClResult {
+        self.check_alive()?;
+        let sent = self.send(Envelope { slot: None, request }, urgent, &mut self.patience(None));
+        sent.map_err(|broken| self.give_up(broken))
+    }
+
+    pub fn ask(&self, request: Request) -> ClResult<Reply> {
+        self.check_alive()?;
+        let function = match &request {
+            Request::Call(call) => Some(Function::ALL[usize::from(call.function)]),
+            _ => None,
+        };
+        let (slot, mut reader) = self.take_slot();
+        let awaited = &self.awaited[usize::from(slot)];
+        awaited.store(function.map_or(0, |it| it as u32 + 1), Ordering::Relaxed);
+        let mut patient = self.patience(function);
+        let reply = self
+            .send(Envelope { slot: Some(slot), request }, true, &mut patient)
+            .and_then(|()| wire::decode(reader.read(&mut patient)?).ok_or(Broken::Corrupt))
+            .map_err(|broken| self.give_up(broken));
+        awaited.store(0, Ordering::Relaxed);
+        self.slots.lock().free.push((slot, reader));
+        self.slot_freed.notify_one();
+        reply
+    }
+
+    fn send(
+        &self,
+        envelope: Envelope,
+        urgent: bool,
+        patient: &mut dyn FnMut() -> bool,
+    ) -> Result<(), Broken> {
+        let message = wire::encode(&envelope);
+        self.requests.lock().write(&message, &mut || {
+            self.control.summon();
+            patient()
+        })?;
+        if urgent {
+            self.control.summon();
+        }
+        Ok(())
+    }
+
+    fn take_slot(&self) -> (u16, Reader) {
+        let mut slots = self.slots.lock();
+        self.slot_freed
+            .wait_while(&mut slots, |slots| slots.free.is_empty() && slots.made == SLOTS);
+        slots.free.pop().unwrap_or_else(|| {
+            slots.made += 1;
+            (slots.made as u16 - 1, Reader::new(self.control.replies(slots.made - 1)))
+        })
+    }
+
+    /// Says whether a call should go on waiting. Its time runs from its first sleep.
+    fn patience(&self, function: Option<Function>) -> impl FnMut() -> bool {
+        let mut since = None;
+        move || {
+            if let Some(timeout) = self.timeout
+                && since.get_or_insert_with(Instant::now).elapsed() >= timeout
+            {
+                // A posted call that hangs holds up every later one.
+                let culprit = self.posted_call().or(function);
+                self.end(format!(
+                    "was stopped after {timeout:?} without an answer{}",
+                    within(culprit)
+                ));
+            }
+            self.fate.get().is_none()
+        }
+    }
+
+    fn give_up(&self, broken: Broken) -> ClError {
+        if broken == Broken::Corrupt {
+            return self.reject_reply();
+        }
+        let mut announced = self.announced.lock();
+        self.announcement.wait_while_for(&mut announced, |announced| !*announced, MOURNING);
+        LOST
+    }
+
+    /// Ends a host that has sent what no sound one would.
+    pub fn reject_reply(&self) -> ClError {
+        self.end_in_running_call("was stopped for sending a corrupt message");
+        self.give_up(Broken::Abandoned)
+    }
+
+    /// Records how the host ended, now that its socket has.
+    pub fn note_end(&self, error: &std::io::Error) {
+        let exit = match error.kind() {
+            std::io::ErrorKind::InvalidData => {
+                Some("was stopped for sending a corrupt message".into())
+            }
+            _ => self.helper.wait(Duration::from_secs(1)).map(|exit| exit.to_string()),
+        };
+        self.end_in_running_call(exit.as_deref().unwrap_or("closed its link to the application"));
+    }
+
+    /// Lets the calls that the host's death has failed return.
+    pub fn mark_announced(&self) {
+        *self.announced.lock() = true;
+        self.announcement.notify_all();
+    }
+
+    fn end_in_running_call(&self, fate: &str) {
+        let awaited = self.awaited.iter().filter_map(function_in);
+        let mut running: Vec<_> =
+            self.posted_call().map_or_else(|| awaited.collect(), |it| vec![it]);
+        running.sort_unstable();
+        running.dedup();
+        let place = if running.is_empty() { " between calls".into() } else { within(running) };
+        self.end(format!("{fate}{place}"));
+    }
+
+    fn end(&self, fate: String) {
+        if self.fate.set(fate).is_err() {
+            return;
+        }
+        self.helper.kill();
+        // A process stuck in the kernel's driver can take long to die.
+        let _ = self.channel.shutdown(std::net::Shutdown::Both);
+        self.control.requests().interrupt();
+        (0..self.slots.lock().made).for_each(|slot| self.control.replies(slot).interrupt());
+    }
+
+    fn posted_call(&self) -> Option<Function> {
+        function_in(&self.control.posted_call)
+    }
+}
+
+fn function_in(word: &AtomicU32) -> Option<Function> {
+    Function::ALL.get(word.load(Ordering::Relaxed).checked_sub(1)? as usize).copied()
+}
+
+fn within(calls: impl IntoIterator<Item = Function>) -> String {
+    let names: Vec<_> = calls.into_iter().map(Function::name).collect();
+    if names.is_empty() { String::new() } else { format!(" in {}", names.join(" or ")) }
+}

@@ -1,0 +1,27 @@
+//! The proxy: an ICD whose objects stand for a vendor's objects in the host.
+
+// The entry points have OpenCL's names and parameters.
+#![allow(non_snake_case, clippy::too_many_arguments)]
+
+mod call;
+mod callbacks;
+mod connection;
+mod context;
+mod entries;
+mod event;
+mod features;
+mod heap;
+mod info;
+mod kernel;
+mod link;
+mod map;
+mod memory;
+mod object;
+mod pending;
+mod program;
+mod read_write;
+mod svm;
+mod transfer;
+
+pub use connection::Connection;
+pub use link::Link;

@@ -1,0 +1,257 @@
+//! The objects behind the application's handles.
+//!
+//! Each holds one reference to the vendor's object, and gives it up when neither the application
+//! nor another object needs it. Retaining, and all but the last release, never reach the host.
+
+use std::collections::HashSet;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock, Weak};
+
+use cloison_api::*;
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::connection::Connection;
+use super::context::Context;
+use super::event::{Event, Queue};
+use super::kernel::Kernel;
+use super::memory::Memory;
+use super::program::Program;
+use crate::wire::{Arg, Call, Id, Request};
+
+/// Every object of every host, by its handle. No handle is followed before it is found here.
+static LIVE: RwLock<FxHashMap<usize, Weak<Object>>> =
+    RwLock::new(FxHashMap::with_hasher(FxBuildHasher));
+
+static FIRST_PLATFORM: OnceLock<Arc<Object>> = OnceLock::new();
+
+#[repr(C)]
+pub struct Object {
+    dispatch: &'static cl_icd_dispatch,
+    pub host: &'static Connection,
+    pub kind: HandleKind,
+    /// The vendor's handle, or for an event our number.
+    pub remote: u64,
+    /// Unlike the handles, this is never reused.
+    pub serial: Id,
+    /// What the vendor's object keeps alive, and a query may therefore return.
+    pub parent: Option<Arc<Object>>,
+    pub detail: Detail,
+    references: Mutex<References>,
+}
+
+enum References {
+    /// A platform or a root device.
+    Permanent,
+    /// The application's count, which keeps the object alive.
+    Held(cl_uint, #[expect(dead_code, reason = "kept only to be dropped")] Arc<Object>),
+    Released,
+}
+
+pub enum Detail {
+    None,
+    /// A platform or a device, and the answers that do not change.
+    Described(Mutex<FxHashMap<cl_uint, Vec<u8>>>),
+    Context(Context),
+    Queue(Queue),
+    Memory(Box<Memory>),
+    Program(Program),
+    Kernel(Mutex<Kernel>),
+    Event(Event),
+}
+
+impl Detail {
+    pub fn default_for(kind: HandleKind) -> Self {
+        match kind {
+            HandleKind::Platform | HandleKind::Device => Self::Described(Mutex::default()),
+            HandleKind::Queue => Self::Queue(Queue::default()),
+            HandleKind::Program => Self::Program(Program::default()),
+            HandleKind::Kernel => Self::Kernel(Mutex::default()),
+            HandleKind::Context | HandleKind::Mem | HandleKind::Sampler | HandleKind::Event => {
+                Self::None
+            }
+        }
+    }
+}
+
+/// One host's objects, by the vendor's handles.
+#[derive(Default)]
+pub struct Objects {
+    by_remote: Mutex<FxHashMap<(HandleKind, u64), Weak<Object>>>,
+    roots: Mutex<Vec<Arc<Object>>>,
+}
+
+impl Objects {
+    pub fn find(&self, kind: HandleKind, remote: u64) -> Option<Arc<Object>> {
+        self.by_remote.lock().get(&(kind, remote))?.upgrade()
+    }
+
+    pub fn living_serials(&self) -> HashSet<Id> {
+        let living: Vec<_> = self.by_remote.lock().values().filter_map(Weak::upgrade).collect();
+        living.iter().map(|object| object.serial).collect()
+    }
+}
+
+impl Connection {
+    /// The platform or device that the vendor knows as `remote`. One not seen before is a root.
+    pub(super) fn root(
+        &'static self,
+        kind: HandleKind,
+        remote: u64,
+        platform: Option<Arc<Object>>,
+    ) -> Arc<Object> {
+        let mut roots = self.objects.roots.lock();
+        self.objects.find(kind, remote).unwrap_or_else(|| {
+            let object = Object::new(self, kind, remote, platform, Detail::default_for(kind));
+            *object.references.lock() = References::Permanent;
+            FIRST_PLATFORM.get_or_init(|| object.clone());
+            roots.push(object.clone());
+            object
+        })
+    }
+}
+
+impl Object {
+    /// The application holds one reference to the new object.
+    pub fn new(
+        host: &'static Connection,
+        kind: HandleKind,
+        remote: u64,
+        parent: Option<Arc<Self>>,
+        detail: Detail,
+    ) -> Arc<Self> {
+        let object = Arc::new(Self {
+            dispatch: &super::entries::DISPATCH,
+            host,
+            kind,
+            remote,
+            serial: host.new_id(),
+            parent,
+            detail,
+            references: Mutex::new(References::Released),
+        });
+        object.retain();
+        LIVE.write().insert(object.address(), Arc::downgrade(&object));
+        if kind != HandleKind::Event {
+            host.objects.by_remote.lock().insert((kind, remote), Arc::downgrade(&object));
+        }
+        object
+    }
+
+    /// The object at `address`, of whatever kind.
+    pub fn at(address: usize) -> Option<Arc<Self>> {
+        LIVE.read().get(&address)?.upgrade()
+    }
+
+    pub fn of<H: Handle>(handle: H) -> ClResult<Arc<Self>> {
+        Self::at(handle.addr()).filter(|it| it.kind == H::KIND).ok_or(ClError(H::KIND.invalid()))
+    }
+
+    /// The platform that was started first.
+    pub fn first_platform() -> Option<Arc<Self>> {
+        FIRST_PLATFORM.get().cloned()
+    }
+
+    pub fn address(&self) -> usize {
+        std::ptr::from_ref(self) as usize
+    }
+
+    pub fn handle<H: Handle>(&self) -> H {
+        H::from_addr(self.address())
+    }
+
+    /// This object or the nearest of its ancestors that is of `kind`.
+    pub fn ancestor(self: &Arc<Self>, kind: HandleKind) -> Option<&Arc<Self>> {
+        std::iter::successors(Some(self), |it| it.parent.as_ref()).find(|it| it.kind == kind)
+    }
+
+    /// The address of its context, or zero.
+    pub fn context_address(self: &Arc<Self>) -> usize {
+        self.ancestor(HandleKind::Context).map_or(0, |context| context.address())
+    }
+
+    pub fn as_arg(&self) -> Arg {
+        match self.kind {
+            HandleKind::Event => Arg::Event(self.remote),
+            _ => Arg::Word(self.remote),
+        }
+    }
+
+    /// The application's references; `None` for an object that is not counted.
+    pub fn reference_count(&self) -> Option<cl_uint> {
+        match *self.references.lock() {
+            References::Permanent => None,
+            References::Held(count, _) => Some(count),
+            References::Released => Some(0),
+        }
+    }
+
+    pub fn retain(self: &Arc<Self>) {
+        match &mut *self.references.lock() {
+            References::Permanent => {}
+            References::Held(count, _) => *count = count.saturating_add(1),
+            released => *released = References::Held(1, self.clone()),
+        }
+    }
+
+    pub fn release(self: Arc<Self>) -> ClResult {
+        let mut references = self.references.lock();
+        match &mut *references {
+            References::Permanent => {}
+            References::Held(count @ 2.., _) => *count -= 1,
+            References::Held(..) => *references = References::Released,
+            References::Released => return Err(ClError(self.kind.invalid())),
+        }
+        drop(references);
+        if self.kind == HandleKind::Queue {
+            // A release flushes. It succeeds even if the host has died.
+            let _ = super::event::clFlush(self.handle());
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        let host = self.host;
+        LIVE.write().remove(&self.address());
+        if self.kind != HandleKind::Event {
+            host.objects.by_remote.lock().remove(&(self.kind, self.remote));
+        }
+        // A release that may block, or that calls the application back, is waited for.
+        let (function, awaited) = match (self.kind, &self.detail) {
+            (HandleKind::Platform, _) => return,
+            (HandleKind::Device, _) => (Function::clReleaseDevice, true),
+            (HandleKind::Context, _) => (Function::clReleaseContext, true),
+            (HandleKind::Queue, _) => (Function::clReleaseCommandQueue, true),
+            (_, Detail::Memory(memory)) => {
+                (Function::clReleaseMemObject, memory.has_destructor.load(Ordering::Relaxed))
+            }
+            (HandleKind::Mem, _) => (Function::clReleaseMemObject, false),
+            (HandleKind::Sampler, _) => (Function::clReleaseSampler, false),
+            (HandleKind::Program, _) => (Function::clReleaseProgram, true),
+            (HandleKind::Kernel, _) => (Function::clReleaseKernel, false),
+            (HandleKind::Event, _) => (Function::clReleaseEvent, false),
+        };
+        let arg = match self.as_arg() {
+            Arg::Event(id) => Arg::FinalEvent(id),
+            arg => arg,
+        };
+        let request =
+            Request::Call(Call { function: function as u8, args: vec![arg], ..Call::default() });
+        let is_event = self.kind == HandleKind::Event;
+        let sent = if awaited || !(is_event || host.may_post()) {
+            host.ask(request).map(drop)
+        } else {
+            host.link.post(request, self.kind == HandleKind::Mem)
+        };
+        match &self.detail {
+            Detail::Context(context) => context.forget(host),
+            Detail::Event(event) => event.close(host),
+            _ => {}
+        }
+        if sent.is_err() && !is_event && !host.link.is_inherited() {
+            host.callbacks.run_destructors(host, |serial| serial == self.serial);
+        }
+    }
+}

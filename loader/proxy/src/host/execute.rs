@@ -1,0 +1,196 @@
+//! Carrying out one request.
+
+use cloison_api::*;
+
+use super::arguments::{Arguments, Results};
+use super::vendor::{Returned, call_vendor, invoke};
+use super::{Host, callbacks};
+use crate::wire::{Arg, Bytes, Call, Reply, Request};
+
+impl Host {
+    pub fn execute(&self, request: Request) -> Reply {
+        let mut reply = Reply::default();
+        match request {
+            Request::Call(call) => reply = self.call_and_settle(&call),
+            Request::Settle { completed } => {
+                let completed = completed.and_then(|id| self.events.lock().get(&id).copied());
+                self.transfers.look_for_ended(self, completed);
+                (reply.settled, reply.settled_total) = self.transfers.take_ended();
+            }
+            Request::Uploaded(id) => self.transfers.open_gate(self, id, true),
+            Request::DropSegment(segment) => self.segments.remove(segment),
+            // If it has gone, the compiler will say which header it misses.
+            Request::ChangeDirectory(path) => drop(std::env::set_current_dir(path)),
+        }
+        // What kernels printed must be there for the proxy when it learns that they have ended.
+        cloison_os::process::flush_stdout();
+        reply
+    }
+
+    /// Nobody hears of a posted call's error, so its queue or kernel keeps it for the next call.
+    pub fn execute_posted(&self, request: Request) {
+        let Request::Call(call) = request else {
+            return drop(self.execute(request));
+        };
+        let (Err(error), Some(&Arg::Word(object))) =
+            (self.call(&call, &mut Reply::default()), call.args.first())
+        else {
+            return;
+        };
+        if !function_of(&call).name().starts_with("clRelease") {
+            self.failures.lock().entry(object).or_insert(error);
+        }
+        if let Some(id) = call.new_event
+            && let Ok(event) = self.user_event(cl_command_queue::from_addr(object as usize))
+        {
+            // SAFETY: the event has just been made.
+            let _ = unsafe { call_vendor!(self.vendor, clSetUserEventStatus(event, error.0)) };
+            self.events.lock().insert(id, event);
+        }
+    }
+
+    fn call_and_settle(&self, call: &Call) -> Reply {
+        let function = function_of(call);
+        let mut reply = Reply::default();
+        let mut run = || self.call(call, &mut reply);
+        // In process, these call back before they return, and applications count on it. A call
+        // that waits is not among them: it could be waiting for what the callback will do.
+        let at_once = function == Function::clSetEventCallback
+            || function.name().starts_with("clRelease")
+            || function.name().starts_with("clCreate");
+        let (result, fired) = if at_once { callbacks::collect(run) } else { (run(), Vec::new()) };
+        if crate::reveals_completion(function, call.transfer.as_deref()) {
+            self.transfers.look_for_ended(self, None);
+        } else if call.transfer.is_some() {
+            self.transfers.tidy(self);
+        }
+        Reply {
+            status: status_of(result),
+            fired,
+            settled_total: self.transfers.ended_total(),
+            ..reply
+        }
+    }
+
+    fn call(&self, call: &Call, reply: &mut Reply) -> ClResult {
+        let function = function_of(call);
+        let transfer = call.transfer.as_deref();
+        let results = Results::default();
+        let needs_event = call.new_event.is_some() || transfer.is_some_and(|it| !it.blocking);
+        let mut arguments = Arguments::new(self, function, &call.args, &results, needs_event)?;
+        let object = match (&arguments.events, function) {
+            (Some((_, events)), Function::clWaitForEvents) => {
+                events.first().map_or(0, |it| it.addr())
+            }
+            // The proxy puts the platform first for the calls that have no handle of their own.
+            (_, Function::clCreateContext | Function::clCreateContextFromType) => {
+                arguments.words.remove(0) as usize
+            }
+            _ => arguments.words.first().map_or(0, |&word| word as usize),
+        };
+        // SAFETY: the proxy sends only handles that the vendor gave it and that it has not released.
+        let address = unsafe { self.vendor.address(function, object) }?;
+        self.report_posted_failure(function, &arguments, depends_on_results(call))?;
+
+        let queue = cl_command_queue::from_addr(object);
+        if let Some(transfer) = transfer {
+            self.transfers.prepare(self, queue, transfer, &mut arguments)?;
+        }
+        // SAFETY: the proxy has made the arguments for this entry point.
+        let run = |words: &[u64]| match unsafe { invoke(function, address, words) } {
+            Returned::Status(status) => (status, 0),
+            Returned::Value(value) => (results.errcode.get(), value),
+        };
+        if arguments.wants_answer {
+            let answer = query_bytes(|size, value, size_ret| {
+                run(&[&arguments.words[..], &[size as u64, value as u64, size_ret as u64]].concat())
+                    .0
+            });
+            reply.outputs = vec![Bytes(answer?)];
+            return Ok(());
+        }
+        let (status, value) = run(&arguments.words);
+        (reply.value, reply.outputs) = (value, arguments.take_outputs());
+        let result = ClError::check(status);
+
+        let event = match function {
+            Function::clCreateUserEvent => cl_event::from_addr(value as usize),
+            _ => results.event.get(),
+        };
+        if let (Ok(()), Some(id)) = (result, call.new_event) {
+            self.events.lock().insert(id, event);
+        }
+        match (transfer, result) {
+            (Some(transfer), Ok(())) => {
+                self.transfers.follow(self, queue, transfer, reply, event, call.new_event.is_some())
+            }
+            (Some(transfer), Err(_)) => {
+                self.transfers.open_gate(self, transfer.id, false);
+                result
+            }
+            (None, _) => result,
+        }
+    }
+
+    /// Fails the call if an earlier posted one, on which it builds, has failed.
+    fn report_posted_failure(
+        &self,
+        function: Function,
+        arguments: &Arguments,
+        needs_results: bool,
+    ) -> ClResult {
+        let mut failures = self.failures.lock();
+        if failures.is_empty() {
+            return Ok(());
+        }
+        let concerned = match function {
+            Function::clReleaseKernel | Function::clReleaseCommandQueue => {
+                failures.remove(&arguments.words[0]);
+                return Ok(());
+            }
+            Function::clEnqueueNDRangeKernel | Function::clEnqueueTask => vec![arguments.words[1]],
+            Function::clWaitForEvents => {
+                let events = arguments.events.iter().flat_map(|(_, events)| events);
+                let queue = |&event| self.event_info::<usize>(event, CL_EVENT_COMMAND_QUEUE).ok();
+                events.filter_map(queue).map(|queue| queue as u64).collect()
+            }
+            _ if needs_results => vec![arguments.words[0]],
+            _ => Vec::new(),
+        };
+        concerned.iter().find_map(|object| failures.remove(object)).map_or(Ok(()), Err)
+    }
+
+    pub fn event_info<T: Plain>(&self, event: cl_event, name: cl_event_info) -> ClResult<T> {
+        // SAFETY: we hold a reference to the event, and `query_value` makes the other arguments.
+        query_value(|size, value, size_ret| unsafe {
+            call_vendor!(self.vendor, clGetEventInfo(event, name, size, value, size_ret))
+                .unwrap_or_else(|error| error.0)
+        })
+    }
+
+    pub fn queue_info<T: Plain>(&self, queue: cl_command_queue, name: cl_uint) -> ClResult<T> {
+        // SAFETY: the proxy holds the queue during its call.
+        query_value(|size, value, size_ret| unsafe {
+            call_vendor!(self.vendor, clGetCommandQueueInfo(queue, name, size, value, size_ret))
+                .unwrap_or_else(|error| error.0)
+        })
+    }
+
+    /// A new user event in the context of `queue`.
+    pub fn user_event(&self, queue: cl_command_queue) -> ClResult<cl_event> {
+        let context: cl_context = self.queue_info(queue, CL_QUEUE_CONTEXT)?;
+        let mut status = CL_SUCCESS;
+        // SAFETY: the queue keeps its context alive.
+        let event = unsafe { call_vendor!(self.vendor, clCreateUserEvent(context, &mut status)) }?;
+        ClError::check(status).map(|()| event)
+    }
+}
+
+fn function_of(call: &Call) -> Function {
+    Function::ALL[usize::from(call.function)]
+}
+
+/// Whether the application will take the call's success to mean that its queue's work succeeded.
+fn depends_on_results(call: &Call) -> bool {
+    function_of(call) == Function::clFinish || call.transfer.is_some()
+}

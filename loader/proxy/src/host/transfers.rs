@@ -1,0 +1,229 @@
+//! Commands that touch the application's memory, as the host sees them.
+//!
+//! Data must reach the application before it can learn, in any way, that the command has ended. So
+//! each call that could tell it first looks for transfers that have ended, and its reply makes the
+//! proxy fetch them.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cloison_api::*;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::Host;
+use super::arguments::Arguments;
+use super::vendor::call_vendor;
+use crate::wire::{Id, Layout, Mirror, Notice, Reply, Transfer};
+
+/// A copy between a region that the vendor has mapped and shared memory.
+struct Copy {
+    from: (usize, Layout),
+    to: (usize, Layout),
+}
+
+impl Copy {
+    fn from_vendor(host: &Host, mirror: Mirror, reply: &Reply) -> ClResult<Self> {
+        let (address, layout) = mirror
+            .vendor
+            .unwrap_or_else(|| (reply.value, mirror.layout.with_pitches_in(&reply.outputs)));
+        let window = host.segments.address(mirror.window)? as usize;
+        Ok(Self { from: (address as usize, layout), to: (window, mirror.layout) })
+    }
+
+    fn to_vendor(host: &Host, mirror: Mirror) -> ClResult<Self> {
+        let Self { from, to } = Self::from_vendor(host, mirror, &Reply::default())?;
+        Ok(Self { from: to, to: from })
+    }
+
+    fn run(self) {
+        // SAFETY: the proxy keeps the window, and the vendor its mapping, until the transfer ends.
+        unsafe { self.from.1.copy(self.from.0 as *const u8, self.to.0 as *mut u8, self.to.1) };
+    }
+}
+
+struct Running {
+    id: Id,
+    event: cl_event,
+    after: Option<Copy>,
+}
+
+#[derive(Default)]
+struct Watched {
+    /// By queue, and whether that is in order.
+    running: FxHashMap<(cl_command_queue, bool), VecDeque<Running>>,
+    count: usize,
+    count_after_last_look: usize,
+    ended: Vec<(Id, bool)>,
+}
+
+#[derive(Default)]
+pub struct Transfers {
+    watched: Mutex<Watched>,
+    ended_total: AtomicU64,
+    gates: Mutex<FxHashMap<Id, (cl_event, Option<Copy>)>>,
+}
+
+impl Transfers {
+    /// Gives the vendor the command's data, or arranges for the command to wait for it.
+    pub fn prepare(
+        &self,
+        host: &Host,
+        queue: cl_command_queue,
+        transfer: &Transfer,
+        arguments: &mut Arguments,
+    ) -> ClResult {
+        let before = transfer.before.map(|mirror| Copy::to_vendor(host, mirror)).transpose()?;
+        if !transfer.gated {
+            before.into_iter().for_each(Copy::run);
+            return Ok(());
+        }
+        let gate = host.user_event(queue)?;
+        self.gates.lock().insert(transfer.id, (gate, before));
+        let wait_list = arguments.events.as_ref().map_or(&[][..], |(_, events)| events);
+        if announce_turn(host, queue, wait_list, transfer.id).is_none() {
+            host.notify(&Notice::Upload(transfer.id));
+        }
+        arguments.add_event(Some(gate));
+        Ok(())
+    }
+
+    /// Lets a gated command run, with its data unless it has been refused.
+    pub fn open_gate(&self, host: &Host, id: Id, with_data: bool) {
+        let Some((gate, before)) = self.gates.lock().remove(&id) else { return };
+        before.filter(|_| with_data).into_iter().for_each(Copy::run);
+        // SAFETY: the gate is ours.
+        unsafe {
+            let _ = call_vendor!(host.vendor, clSetUserEventStatus(gate, CL_COMPLETE));
+            let _ = call_vendor!(host.vendor, clReleaseEvent(gate));
+        }
+    }
+
+    /// Follows a command that the vendor has accepted. Its `event` is `shared` with the proxy, or ours.
+    pub fn follow(
+        &self,
+        host: &Host,
+        queue: cl_command_queue,
+        transfer: &Transfer,
+        reply: &Reply,
+        event: cl_event,
+        shared: bool,
+    ) -> ClResult {
+        let after = transfer.after.map(|it| Copy::from_vendor(host, it, reply)).transpose()?;
+        if transfer.blocking {
+            after.into_iter().for_each(Copy::run);
+            return Ok(());
+        }
+        if shared {
+            // SAFETY: the vendor has just returned the event.
+            unsafe { call_vendor!(host.vendor, clRetainEvent(event)) }?;
+        }
+        let key = (queue, is_in_order(host, queue));
+        let mut watched = self.watched.lock();
+        watched.count += 1;
+        watched.running.entry(key).or_default().push_back(Running {
+            id: transfer.id,
+            event,
+            after,
+        });
+        Ok(())
+    }
+
+    /// Finds the transfers that have ended. `completed` has, whatever the vendor says of it yet.
+    pub fn look_for_ended(&self, host: &Host, completed: Option<cl_event>) {
+        let mut watched = self.watched.lock();
+        let mut ended = Vec::new();
+        // A transfer may end just after we have looked at it, and one that waited for it just
+        // before. Looking until nothing changes keeps their data in order.
+        while !watched.running.is_empty() {
+            let known = ended.len();
+            watched.running.retain(|&(_, in_order), running| {
+                let mut at = 0;
+                while let Some(Running { event, .. }) = running.get(at) {
+                    let status = match completed {
+                        Some(completed) if completed == *event => Ok(CL_COMPLETE),
+                        _ => host.event_info(*event, CL_EVENT_COMMAND_EXECUTION_STATUS),
+                    };
+                    match status.unwrap_or(CL_INVALID_EVENT) {
+                        status @ ..=CL_COMPLETE => {
+                            ended.extend(running.remove(at).map(|it| (it, status == CL_COMPLETE)));
+                        }
+                        _ if in_order => break,
+                        _ => at += 1,
+                    }
+                }
+                !running.is_empty()
+            });
+            if ended.len() == known {
+                break;
+            }
+        }
+        watched.count -= ended.len();
+        watched.count_after_last_look = watched.count;
+        for (running, succeeded) in ended {
+            running.after.filter(|_| succeeded).into_iter().for_each(Copy::run);
+            // SAFETY: this reference is ours.
+            let _ = unsafe { call_vendor!(host.vendor, clReleaseEvent(running.event)) };
+            watched.ended.push((running.id, succeeded));
+            self.ended_total.fetch_add(1, Ordering::SeqCst);
+        }
+    }
+
+    /// Lets the proxy reuse the memory of ended transfers in an application that never waits.
+    pub fn tidy(&self, host: &Host) {
+        let watched = self.watched.lock();
+        let due = watched.count >= 2 * watched.count_after_last_look + 2;
+        drop(watched);
+        if due {
+            self.look_for_ended(host, None);
+        }
+    }
+
+    pub fn ended_total(&self) -> u64 {
+        self.ended_total.load(Ordering::SeqCst)
+    }
+
+    pub fn take_ended(&self) -> (Vec<(Id, bool)>, u64) {
+        let mut watched = self.watched.lock();
+        (std::mem::take(&mut watched.ended), self.ended_total())
+    }
+}
+
+fn is_in_order(host: &Host, queue: cl_command_queue) -> bool {
+    let properties = host.queue_info::<cl_command_queue_properties>(queue, CL_QUEUE_PROPERTIES);
+    properties.is_ok_and(|it| it & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0)
+}
+
+/// Has [`Notice::Upload`] sent when a command with this wait list could start. `None` if it could
+/// start now, or if the vendor cannot tell.
+fn announce_turn(
+    host: &Host,
+    queue: cl_command_queue,
+    wait_list: &[cl_event],
+    id: Id,
+) -> Option<()> {
+    extern "system" fn on_turn(_: cl_event, _: cl_int, id: *mut c_void) {
+        Host::get().notify(&Notice::Upload(id as Id));
+    }
+
+    if wait_list.is_empty() && !is_in_order(host, queue) {
+        return None;
+    }
+    let count = wait_list.len() as cl_uint;
+    let events = if count == 0 { std::ptr::null() } else { wait_list.as_ptr() };
+    let mut marker = cl_event::NULL;
+    let succeeded = |result| (result == Ok(CL_SUCCESS)).then_some(());
+    // SAFETY: the proxy holds the queue and the events during its call, and the marker is ours.
+    unsafe {
+        succeeded(call_vendor!(
+            host.vendor,
+            clEnqueueMarkerWithWaitList(queue, count, events, &mut marker)
+        ))?;
+        let set = call_vendor!(
+            host.vendor,
+            clSetEventCallback(marker, CL_COMPLETE, Some(on_turn), id as *mut c_void)
+        );
+        let _ = call_vendor!(host.vendor, clReleaseEvent(marker));
+        succeeded(set)
+    }
+}

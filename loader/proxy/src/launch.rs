@@ -1,0 +1,134 @@
+//! Starting a host.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fmt, io};
+
+use cloison_api::cl_platform_id;
+use cloison_os::helper::{Command, Output, wait_for_any};
+use cloison_os::shared_memory::{SharedMemory, nameless_file};
+
+use crate::client::{Connection, Link};
+use crate::wire::{Control, Notice, VERSION};
+
+#[derive(Clone, Debug)]
+pub enum Driver {
+    /// A path, or a name for the dynamic linker to find.
+    Library(PathBuf),
+    /// Cloison's own CPU device.
+    BuiltIn,
+}
+
+/// A vendor, and the process to run it in.
+#[derive(Clone, Debug)]
+pub struct HostSpec {
+    /// What messages call the vendor.
+    pub name: String,
+    pub driver: Driver,
+    /// The path of `cloison-host`.
+    pub executable: PathBuf,
+    /// Set on top of the application's environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// Searched for libraries first.
+    pub library_path: Vec<PathBuf>,
+    /// Libraries that the vendor must not find.
+    pub hide: Vec<String>,
+    /// Libraries, and the files that the vendor gets in their place.
+    pub substitute: Vec<(String, PathBuf)>,
+    pub start_timeout: Duration,
+    pub call_timeout: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub enum StartError {
+    /// No host could be started, through no fault of the vendor's.
+    NoHost(io::Error),
+    /// The vendor failed in the host. The text reads on from its name.
+    Vendor(String),
+}
+
+impl fmt::Display for StartError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NoHost(error) => write!(f, "no host process could be started: {error}"),
+            Self::Vendor(reason) => f.write_str(reason),
+        }
+    }
+}
+
+impl std::error::Error for StartError {}
+
+impl From<io::Error> for StartError {
+    fn from(error: io::Error) -> Self {
+        Self::NoHost(error)
+    }
+}
+
+impl HostSpec {
+    /// What the host would have in a variable that lists paths, with `first` before it.
+    fn prepend(&self, name: &str, first: &[PathBuf]) -> io::Result<OsString> {
+        let own = self.env.iter().rev().find(|(it, _)| it == name).map(|(_, value)| value.clone());
+        let rest = own.or_else(|| cloison_os::env::var_os(name)).unwrap_or_default();
+        let rest = std::env::split_paths(&rest).filter(|path| !path.as_os_str().is_empty());
+        std::env::join_paths(first.iter().cloned().chain(rest)).map_err(io::Error::other)
+    }
+}
+
+/// Tells the host's dynamic linker where to look, and what to hide and substitute.
+fn arrange_libraries(spec: &HostSpec, command: &mut Command) -> io::Result<()> {
+    if !spec.library_path.is_empty() {
+        command.env("LD_LIBRARY_PATH", spec.prepend("LD_LIBRARY_PATH", &spec.library_path)?);
+    }
+    let hidden = spec.hide.iter().map(|name| format!("{name}=\n"));
+    let substituted =
+        spec.substitute.iter().map(|(name, path)| format!("{name}={}\n", path.display()));
+    let rules: String = substituted.chain(hidden).collect();
+    if !rules.is_empty() {
+        let module = cloison_os::layout::helper("libcloison_audit.so")
+            .ok_or_else(|| io::Error::other("libcloison_audit.so is not installed"))?;
+        command.env("LD_AUDIT", spec.prepend("LD_AUDIT", &[module])?);
+        command.env("CLOISON_HOST_LIBRARIES", rules);
+    }
+    Ok(())
+}
+
+/// Starts a host for the vendor, and returns its platforms. They last as long as the process.
+pub fn start(spec: &HostSpec) -> Result<Vec<cl_platform_id>, StartError> {
+    let library = match &spec.driver {
+        Driver::Library(path) => path.clone(),
+        Driver::BuiltIn => cloison_os::layout::library("libcloison_icd.so")
+            .ok_or_else(|| io::Error::other("libcloison_icd.so is not installed"))?,
+    };
+    let printed = nameless_file()?;
+    let mut command = Command::new(&spec.executable);
+    command.arg(VERSION).arg(library);
+    command.stdout(Output::File(printed.try_clone()?)).stderr(Output::Inherit);
+    for (name, value) in &spec.env {
+        command.env(name, value);
+    }
+    arrange_libraries(spec, &mut command)?;
+    let (helper, channel) = command.spawn()?;
+    let control = Control::adopt(SharedMemory::share(Control::SIZE, 0, &channel)?);
+    let control = control.expect("the memory was made of this size");
+
+    if wait_for_any(&[&channel], spec.start_timeout).is_none() {
+        helper.kill();
+        return Err(StartError::Vendor(format!("did not start within {:?}", spec.start_timeout)));
+    }
+    channel.set_read_timeout(Some(spec.start_timeout.max(Duration::from_millis(1))))?;
+    let platforms = match Notice::read_from(&channel) {
+        Ok(Notice::Ready { platforms }) => platforms,
+        Ok(Notice::Failed(reason)) => {
+            return Err(StartError::Vendor(format!("did not load: {reason}")));
+        }
+        _ => {
+            let exit = helper.wait(Duration::from_secs(1));
+            let fate = exit.map_or("broke its link to the application".into(), |it| it.to_string());
+            return Err(StartError::Vendor(format!("{fate} while starting")));
+        }
+    };
+    channel.set_read_timeout(None)?;
+    let link = Link::new(helper, channel, control, spec.call_timeout);
+    Ok(Connection::open(spec.name.clone(), link, printed, &platforms)?)
+}

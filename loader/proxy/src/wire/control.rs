@@ -1,0 +1,67 @@
+//! The shared memory that carries requests and replies.
+//!
+//! All requests go through one ring, which gives them an order. Each thread that awaits a reply
+//! borrows a slot, which is a small ring of its own.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+
+use cloison_os::shared_memory::{SharedMemory, wake};
+
+use super::pipe::{Header, Ring};
+
+/// How many threads can be inside calls to one host at once. More wait for their turn.
+pub const SLOTS: usize = 1024;
+pub const REPLY_CAPACITY: usize = 16 << 10;
+const REQUEST_CAPACITY: usize = 256 << 10;
+
+#[repr(C)]
+pub struct Control {
+    requests: Header,
+    /// Set while a thread of the host is reading requests, or has been woken to.
+    pub attended: AtomicU32,
+    /// The host's idle threads sleep until this changes.
+    pub bell: AtomicU32,
+    _apart: Header,
+    /// One more than the number of the posted call that the host is in, or zero.
+    pub posted_call: AtomicU32,
+    replies: [Header; SLOTS],
+}
+
+impl Control {
+    pub const SIZE: usize = size_of::<Self>() + REQUEST_CAPACITY + SLOTS * REPLY_CAPACITY;
+
+    /// Keeps `memory` for good. `None` if it is not of [`Self::SIZE`].
+    pub fn adopt(memory: SharedMemory) -> Option<&'static Self> {
+        let memory = (memory.size() == Self::SIZE).then(|| std::mem::ManuallyDrop::new(memory))?;
+        // SAFETY: the memory is large enough, aligned and never unmapped, and holds only atomics.
+        Some(unsafe { &*memory.as_ptr().cast() })
+    }
+
+    pub fn requests(&'static self) -> Ring {
+        // SAFETY: `adopt` checked that the rings' bytes follow this struct.
+        unsafe { Ring::new(&self.requests, self.data(0), REQUEST_CAPACITY) }
+    }
+
+    pub fn replies(&'static self, slot: usize) -> Ring {
+        let (header, offset) = (&self.replies[slot], REQUEST_CAPACITY + slot * REPLY_CAPACITY);
+        // SAFETY: as above; the index has been checked.
+        unsafe { Ring::new(header, self.data(offset), REPLY_CAPACITY) }
+    }
+
+    fn data(&self, offset: usize) -> *mut u8 {
+        (std::ptr::from_ref(self) as usize + size_of::<Self>() + offset) as *mut u8
+    }
+
+    /// Makes sure that a thread of the host will look at the requests.
+    pub fn summon(&self) {
+        if self.attended.load(SeqCst) == 0 && self.attended.swap(1, SeqCst) == 0 {
+            self.ring_bell();
+        }
+    }
+
+    pub fn ring_bell(&self) {
+        self.bell.fetch_add(1, SeqCst);
+        wake(&self.bell);
+    }
+}

@@ -1,0 +1,200 @@
+//! The messages. A call is an entry point's number and a recipe for each of its arguments, so the
+//! host needs no code of its own for most entry points.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Layout;
+
+/// The proxy's number for an event, a callback or a transfer. Numbers are never reused.
+pub type Id = u64;
+
+/// A byte in one of the shared segments.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub segment: u32,
+    pub offset: usize,
+}
+
+/// How the host makes one or more arguments of a call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Arg {
+    /// A number, a null pointer, an SVM address, or one of the vendor's own handles.
+    Word(u64),
+    /// A pointer to these bytes.
+    Bytes(Bytes),
+    /// A pointer to an array of pointers to these bytes.
+    List(Vec<Option<Bytes>>),
+    /// A pointer into shared memory.
+    Shared(Place),
+    /// A pointer to this many bytes, which come back in the reply.
+    Out(usize),
+    /// A pointer to an array of [`Arg::Out`].
+    OutList(Vec<usize>),
+    /// The last three arguments of an info query. The whole answer comes back in the reply.
+    Answer,
+    Errcode,
+    /// Events are named by the proxy, so that a command can be sent without awaiting its event.
+    Event(Id),
+    /// An event that is not mentioned again.
+    FinalEvent(Id),
+    /// A count and an array.
+    Events(Vec<Id>),
+    /// A command's last argument. It receives [`Call::new_event`], if there is to be one.
+    EventOut,
+    /// A function and its user data.
+    Callback(Id),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// The slot in the dispatch table.
+    pub function: u8,
+    pub args: Vec<Arg>,
+    /// The name for the event that the call makes.
+    pub new_event: Option<Id>,
+    pub transfer: Option<Box<Transfer>>,
+}
+
+/// What a command that touches the application's memory needs besides its arguments.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Transfer {
+    pub id: Id,
+    /// If not, the host watches the command and reports it in [`Reply::settled`].
+    pub blocking: bool,
+    /// The data is not ready. The host sends [`Notice::Upload`] when the command's turn has come,
+    /// and holds it back until [`Request::Uploaded`].
+    pub gated: bool,
+    /// Copied to the vendor before the command runs.
+    pub before: Option<Mirror>,
+    /// Copied from the vendor once the command has run.
+    pub after: Option<Mirror>,
+}
+
+/// A region that the vendor has mapped, and its twin in shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mirror {
+    pub window: Place,
+    pub layout: Layout,
+    /// The vendor's address and layout; `None` for those that this very call returns.
+    pub vendor: Option<(u64, Layout)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    Call(Call),
+    /// Asks for the transfers that have ended. `completed` is an event known to be complete.
+    Settle {
+        completed: Option<Id>,
+    },
+    Uploaded(Id),
+    DropSegment(u32),
+    /// Compilers look for headers there.
+    ChangeDirectory(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Envelope {
+    /// Where the reply goes. Without one the request is *posted*: it cannot block, nobody waits for
+    /// it, and it is carried out before any later request begins.
+    pub slot: Option<u16>,
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub status: i32,
+    /// The handle or pointer that the call returned.
+    pub value: u64,
+    /// One for each output, in the order of the arguments.
+    pub outputs: Vec<Bytes>,
+    /// Callbacks that the vendor made during the call, on its thread.
+    pub fired: Vec<Fired>,
+    /// How many transfers have ended so far.
+    pub settled_total: u64,
+    /// In reply to [`Request::Settle`]: those not yet reported, and whether each succeeded.
+    pub settled: Vec<(Id, bool)>,
+}
+
+/// A callback from the vendor.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fired {
+    pub id: Id,
+    pub status: i32,
+    pub message: Bytes,
+    pub private: Bytes,
+}
+
+/// What the host says unasked. Notices go over the socket, whose end also tells of its death.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Notice {
+    Ready { platforms: Vec<u64> },
+    Failed(String),
+    Fired(Fired),
+    Upload(Id),
+}
+
+const NOTICE_LIMIT: u32 = 4 << 20;
+
+impl Notice {
+    pub fn write_to(&self, mut stream: impl Write) -> io::Result<()> {
+        let body = encode(self);
+        stream.write_all(&[&(body.len() as u32).to_le_bytes(), &body[..]].concat())
+    }
+
+    /// A malformed notice is an error of kind `InvalidData`.
+    pub fn read_from(mut stream: impl Read) -> io::Result<Self> {
+        let mut length = [0; 4];
+        stream.read_exact(&mut length)?;
+        let length = u32::from_le_bytes(length);
+        if length > NOTICE_LIMIT {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let mut body = vec![0; length as usize];
+        stream.read_exact(&mut body)?;
+        decode(&body).ok_or(io::ErrorKind::InvalidData.into())
+    }
+}
+
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    postcard::to_extend(message, Vec::with_capacity(128)).expect("a vector takes any message")
+}
+
+/// `None` unless `bytes` are exactly one message.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    postcard::take_from_bytes(bytes).ok().filter(|(_, rest)| rest.is_empty()).map(|it| it.0)
+}
+
+/// Bytes that are encoded in one piece, where serde would go through a vector one by one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Bytes(pub Vec<u8>);
+
+impl Serialize for Bytes {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Bytes {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+
+        impl serde::de::Visitor<'_> for Visitor {
+            type Value = Bytes;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("bytes")
+            }
+
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Bytes, E> {
+                Ok(Bytes(bytes.to_vec()))
+            }
+        }
+
+        deserializer.deserialize_bytes(Visitor)
+    }
+}

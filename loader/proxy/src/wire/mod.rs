@@ -1,0 +1,19 @@
+//! What the proxy and the host say to each other, and the shared memory that carries it.
+//!
+//! Both ends come from one build, so the format is private. The host believes the proxy. The proxy
+//! believes nothing: every message from the host is decoded and checked as hostile input.
+
+mod control;
+mod layout;
+mod messages;
+mod pipe;
+#[cfg(test)]
+mod tests;
+
+pub use control::{Control, REPLY_CAPACITY, SLOTS};
+pub use layout::Layout;
+pub use messages::*;
+pub use pipe::{Broken, Reader, Writer, spin_until};
+
+/// Guards against a library and a host executable from different builds.
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");

@@ -1,0 +1,2 @@
+/* One of several libraries of the same name, which tells which it is. */
+const char side[] = SIDE;
