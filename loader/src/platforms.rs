@@ -7,21 +7,15 @@ use cloison_config::{DeviceFacts, DeviceFilter, DeviceKind};
 use cloison_os::env;
 use once_cell::race::OnceBox;
 
+use crate::discovery::{Candidate, Source};
 use crate::dispatch::BASE;
 use crate::icd::{self, Platform};
 
-/// A platform on its way into the list.
-pub(crate) struct Entry {
-    pub platform: Platform,
-    /// The names of the files that it came from.
-    pub names: Vec<String>,
-    /// From `cloison.toml`.
-    pub order: i32,
-    pub group: Group,
-}
+/// A platform on its way into the list, and where it came from.
+pub(crate) type Entry<'a> = (Platform, &'a Candidate);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Group {
+enum Group {
     /// From `OCL_ICD_FILENAMES`, which keeps its own order.
     Named,
     Discovered,
@@ -76,20 +70,31 @@ pub(crate) fn chosen_devices(
     Some(Ok(wanted.map(|(_, (device, _))| *device).collect()))
 }
 
-pub(crate) fn publish(mut entries: Vec<Entry>, filter: Option<&DeviceFilter>) {
+/// Puts platforms in the order in which they are listed. `count` gives the number of a platform's
+/// devices that are of some types.
+pub fn sort<T>(entries: &mut [(T, &Candidate)], count: impl Fn(&T, cl_device_type) -> usize) {
+    let group = |candidate: &Candidate| match candidate.source {
+        Source::BuiltIn => Group::BuiltIn,
+        Source::Variable("OCL_ICD_FILENAMES") => Group::Named,
+        _ => Group::Discovered,
+    };
     // Counting devices starts a vendor's runtime, so it is done only where it can change the order.
     let by_devices = env::var("OCL_ICD_PLATFORM_SORT").is_none_or(|value| value != "none")
-        && entries.iter().filter(|entry| entry.group == Group::Discovered).count() > 1;
-    entries.sort_by_cached_key(|entry| {
-        let counted = by_devices && entry.group == Group::Discovered;
-        (entry.order, entry.group, Reverse(counted.then(|| device_counts(entry.platform.id))))
+        && entries.iter().filter(|(_, from)| group(from) == Group::Discovered).count() > 1;
+    entries.sort_by_cached_key(|(platform, from)| {
+        let kinds = [CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_ALL];
+        let counted = by_devices && group(from) == Group::Discovered;
+        let counts = counted.then(|| kinds.map(|kinds| count(platform, kinds)));
+        (from.rules.order.unwrap_or(0), group(from), Reverse(counts))
     });
+}
 
+pub(crate) fn publish(mut entries: Vec<Entry<'_>>, filter: Option<&DeviceFilter>) {
+    // SAFETY: platforms are never destroyed.
+    sort(&mut entries, |platform, kinds| unsafe { icd::devices(&BASE, platform.id, kinds) }.len());
     let mut list = match filter {
         Some(filter) => filtered(entries, filter),
-        None => {
-            List { shown: entries.into_iter().map(|it| it.platform).collect(), ..List::default() }
-        }
+        None => List { shown: entries.into_iter().map(|it| it.0).collect(), ..List::default() },
     };
     let index = env::var("OCL_ICD_DEFAULT_PLATFORM").map_or(Some(0), |it| it.trim().parse().ok());
     list.default =
@@ -97,16 +102,11 @@ pub(crate) fn publish(mut entries: Vec<Entry>, filter: Option<&DeviceFilter>) {
     let _ = LIST.set(Box::new(list));
 }
 
-fn device_counts(platform: cl_platform_id) -> [usize; 3] {
-    let kinds = [CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_ALL];
-    // SAFETY: platforms are never destroyed.
-    kinds.map(|kinds| unsafe { icd::devices(&BASE, platform, kinds) }.len())
-}
-
 /// A platform takes the place of its best device, and is hidden with its last.
-fn filtered(entries: Vec<Entry>, filter: &DeviceFilter) -> List {
+fn filtered(entries: Vec<Entry<'_>>, filter: &DeviceFilter) -> List {
     let (mut list, mut ranked_platforms, mut index) = (List::default(), Vec::new(), 0);
-    for Entry { platform, names: mut vendor_names, .. } in entries {
+    for (platform, from) in entries {
+        let mut vendor_names = from.names();
         vendor_names.extend([CL_PLATFORM_NAME, CL_PLATFORM_VENDOR].map(|it| platform.text(it)));
         let mut ranked = Vec::new();
         // SAFETY: platforms and their devices are never destroyed.
@@ -136,7 +136,8 @@ fn filtered(entries: Vec<Entry>, filter: &DeviceFilter) -> List {
     list
 }
 
-fn kind_of(kinds: cl_device_type) -> DeviceKind {
+/// The one kind that a `cl_device_type` is filtered as.
+pub fn kind_of(kinds: cl_device_type) -> DeviceKind {
     let named = [
         (CL_DEVICE_TYPE_GPU, DeviceKind::Gpu),
         (CL_DEVICE_TYPE_CPU, DeviceKind::Cpu),

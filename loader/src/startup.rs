@@ -11,7 +11,7 @@ use cloison_os::{panic, stderr};
 use crate::discovery::{BUILT_IN, Candidate, Source};
 use crate::icd::{self, Platform};
 use crate::plan::{self, Placement, Planned};
-use crate::platforms::{self, Entry, Group};
+use crate::platforms::{self, Entry};
 use crate::probe::Freshness;
 use crate::{dispatch, gate, hosted, layers, logging};
 
@@ -45,24 +45,9 @@ fn start(parts: &Parts) {
     logging::start(settings);
 
     gate::before_bounded_step();
-    let mut entries = Vec::<Entry>::new();
-    let mut loaded = Vec::new();
     let plan = plan::make(settings, Freshness::Cached);
-    for index in plan::load_order(&plan) {
-        loaded.push((index, bring_in(&plan[index], settings, parts)));
-    }
-    loaded.sort_by_key(|(index, _)| *index);
-    for (index, platforms) in loaded {
-        let candidate = &plan[index].candidate;
-        for platform in platforms {
-            if !platform.id.is_null()
-                && entries.iter().all(|entry| entry.platform.id != platform.id)
-            {
-                entries.push(entry(platform, candidate));
-            }
-        }
-    }
-    drop_copies_of_built_in(&mut entries);
+    let entries = load_all(&plan, settings, parts);
+    // Ordering the platforms asks for their devices, which runs more of the vendors' code.
     gate::before_loading([]);
     platforms::publish(entries, settings.devices.as_ref());
 
@@ -77,23 +62,28 @@ fn start(parts: &Parts) {
     tracing::debug!("{} platforms are listed", platforms::all().len());
 }
 
-fn entry(platform: Platform, candidate: &Candidate) -> Entry {
-    let group = match candidate.source {
-        Source::BuiltIn => Group::BuiltIn,
-        Source::Variable("OCL_ICD_FILENAMES") => Group::Named,
-        _ => Group::Discovered,
-    };
-    Entry { platform, names: candidate.names(), order: candidate.rules.order.unwrap_or(0), group }
-}
-
-/// The device may also be installed as a vendor, for other loaders, under any file name.
-fn drop_copies_of_built_in(entries: &mut Vec<Entry>) {
-    if entries.iter().any(|entry| entry.group == Group::BuiltIn) {
-        entries.retain(|entry| {
-            entry.group == Group::BuiltIn
-                || !entry.platform.text(CL_PLATFORM_NAME).eq_ignore_ascii_case(BUILT_IN)
-        });
+/// Each platform once, in the order of discovery.
+fn load_all<'a>(plan: &'a [Planned], settings: &Settings, parts: &Parts) -> Vec<Entry<'a>> {
+    let mut loaded = vec![Vec::new(); plan.len()];
+    for index in plan::load_order(plan) {
+        loaded[index] = bring_in(&plan[index], settings, parts);
     }
+    let mut entries = Vec::<Entry<'a>>::new();
+    for (vendor, platforms) in plan.iter().zip(loaded) {
+        for platform in platforms {
+            if !platform.id.is_null() && entries.iter().all(|(listed, _)| listed.id != platform.id)
+            {
+                entries.push((platform, &vendor.candidate));
+            }
+        }
+    }
+    // The device may also be installed as a vendor, for other loaders, under any file name.
+    let is_copy =
+        |platform: &Platform| platform.text(CL_PLATFORM_NAME).eq_ignore_ascii_case(BUILT_IN);
+    if entries.iter().any(|(_, from)| from.source == Source::BuiltIn) {
+        entries.retain(|(platform, from)| from.source == Source::BuiltIn || !is_copy(platform));
+    }
+    entries
 }
 
 fn bring_in(vendor: &Planned, settings: &Settings, parts: &Parts) -> Vec<Platform> {

@@ -9,6 +9,7 @@ mod shell;
 mod system;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
@@ -22,7 +23,12 @@ usage: cargo xtask TASK
   test [ARGUMENT...]         install what the tests need, and run them; arguments go to cargo test
   lint                       check the formatting and lints of the Rust, C, shell and Python";
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    let outcome = task().inspect_err(|error| eprintln!("xtask: {error:#}"));
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn task() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     match arguments.as_slice() {

@@ -42,13 +42,14 @@ pub unsafe fn platform(api: &cl_icd_dispatch, id: cl_platform_id, depth: Depth) 
     // SAFETY: the caller's promise.
     unsafe {
         step("clGetPlatformInfo");
-        let [name, version] = [CL_PLATFORM_NAME, CL_PLATFORM_VERSION].map(|query| {
-            query_string(|size, value, size_ret| {
-                call!(api, clGetPlatformInfo(id, query, size, value, size_ret))
-            })
-            .unwrap_or_default()
-        });
-        send(&Message::Platform(PlatformFacts { name, version, devices: Vec::new() }));
+        let [name, vendor, version] = [CL_PLATFORM_NAME, CL_PLATFORM_VENDOR, CL_PLATFORM_VERSION]
+            .map(|query| {
+                query_string(|size, value, size_ret| {
+                    call!(api, clGetPlatformInfo(id, query, size, value, size_ret))
+                })
+                .unwrap_or_default()
+            });
+        send(&Message::Platform(PlatformFacts { name, vendor, version, devices: Vec::new() }));
 
         step("clGetDeviceIDs");
         let mut models = Vec::new();

@@ -23,7 +23,7 @@ use cloison_loader::icd::{self, Refusal};
 use cloison_loader::probe::protocol::{EXIT_STEP, Message, VERSION};
 use cloison_os::modules::Library;
 use cloison_os::signals::Handlers;
-use cloison_os::{helper, machine};
+use cloison_os::{conditions, helper};
 
 use exercise::Depth;
 use reporter::{send, step};
@@ -74,7 +74,7 @@ fn try_vendor(library: &Path) {
         Err(refusal) => return send(&Message::Refused(refusal)),
     }
     step("a thread of its own");
-    if machine::thread_count() > 1 {
+    if conditions::thread_count() > 1 {
         std::thread::sleep(SETTLING_TIME);
     }
     send(&Message::Signals(handlers.changed().collect()));

@@ -3,9 +3,10 @@
 
 use std::io::Write;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use cloison_loader::probe::protocol::{Frame, Message};
+use cloison_loader::probe::protocol::{CHANNEL_LOST, Frame, Message};
 use cloison_os::helper::Channel;
 use cloison_os::modules::{self, Module};
 use parking_lot::Mutex;
@@ -20,6 +21,7 @@ struct Reporter {
     process: u32,
 }
 
+static CRASHING: AtomicBool = AtomicBool::new(false);
 static REPORTER: OnceLock<Reporter> = OnceLock::new();
 
 pub fn start(channel: Channel) {
@@ -29,20 +31,23 @@ pub fn start(channel: Channel) {
         own_modules,
         process: std::process::id(),
     });
-    cloison_os::signals::on_crash(|_| report_crash());
+    cloison_os::signals::on_crash(report_crash);
 }
 
 pub fn send(message: &Message) {
     let reporter = REPORTER.get().filter(|it| it.process == std::process::id());
     // A thread may have crashed with the lock held.
-    if let Some(mut channel) =
-        reporter.and_then(|it| it.channel.try_lock_for(Duration::from_secs(1)))
-    {
-        let _ = channel.write_all(&message.encode());
+    let channel = reporter.and_then(|it| it.channel.try_lock_for(Duration::from_secs(1)));
+    if channel.is_some_and(|mut channel| channel.write_all(&message.encode()).is_err()) {
+        cloison_os::process::exit_at_once(CHANNEL_LOST);
     }
 }
 
+/// Never returns while another thread is reporting its crash.
 pub fn step(call: &str) {
+    while CRASHING.load(Ordering::Relaxed) {
+        std::thread::park();
+    }
     send(&Message::Step(call.into()));
 }
 
@@ -56,8 +61,10 @@ pub fn send_libraries() -> Vec<Module> {
     added
 }
 
-fn report_crash() {
+fn report_crash(signal: i32) {
+    CRASHING.store(true, Ordering::Relaxed);
     send_libraries();
+    send(&Message::Crashed(signal));
     let (modules, mut addresses) = (modules::loaded(), Vec::new());
     backtrace::trace(|frame| {
         addresses.push(frame.ip() as usize);

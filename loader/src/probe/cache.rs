@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use cloison_os::{files, machine, search};
+use cloison_os::{conditions, files, search};
 use serde::{Deserialize, Serialize};
 
 use super::{Ending, Report, Trial};
@@ -30,7 +30,7 @@ struct Record {
 
 pub(super) fn circumstances() -> u64 {
     let mut hasher = DefaultHasher::new();
-    machine::hash_circumstances(&mut hasher);
+    conditions::hash_circumstances(&mut hasher);
     store::digest((hasher.finish(), search::LINKER_VARIABLES.map(std::env::var_os)))
 }
 
@@ -51,8 +51,11 @@ impl<'a> Shelf<'a> {
     }
 
     pub fn key(&self) -> u64 {
-        let values: Vec<_> =
-            self.variables().into_iter().map(|it| (std::env::var_os(&it), it)).collect();
+        self.key_given(&self.variables())
+    }
+
+    fn key_given(&self, variables: &BTreeSet<OsString>) -> u64 {
+        let values: Vec<_> = variables.iter().map(|name| (name, std::env::var_os(name))).collect();
         store::digest((self.vendor, values))
     }
 
@@ -75,10 +78,11 @@ impl<'a> Shelf<'a> {
         let mut variables = self.variables();
         variables.append(&mut trial.variables);
         let record = Record { report: trial.report.clone(), files, made: SystemTime::now() };
+        // In this order, whoever finds one file finds those that it leads to.
         if self.store.put(record.report.footprint, "footprint", &trial.footprint)
-            && self.store.put(self.vendor, "variables", &variables)
+            && self.store.put(self.key_given(&variables), "report", &record)
         {
-            self.store.put(self.key(), "report", &record);
+            self.store.put(self.vendor, "variables", &variables);
         }
     }
 

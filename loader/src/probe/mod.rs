@@ -30,7 +30,7 @@ pub const EXECUTABLE: &str = "cloison-probe";
 pub const LOADER: &str = "libOpenCL.so.1";
 
 /// A loader that a vendor calls from a helper must find nothing to load, check or trace.
-pub(crate) const INERT_LOADER: [(&str, &str); 8] = [
+pub const INERT_LOADER: [(&str, &str); 8] = [
     ("OCL_ICD_VENDORS", "/nonexistent"),
     ("OCL_ICD_FILENAMES", ""),
     ("OPENCL_LAYERS", ""),
@@ -62,6 +62,7 @@ pub struct Failure {
     pub step: String,
     pub ending: Ending,
     pub backtrace: Vec<Frame>,
+    pub last_words: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -184,7 +185,7 @@ impl Prober<'_> {
             command.env(name, value);
         }
         tracing::debug!("{}: probing {}", candidate.name, candidate.library.display());
-        match Trial::start(&command, self.limit) {
+        match Trial::start(&mut command, self.limit, self.freshness == Freshness::Fresh) {
             Ok(trial) => State::Running(Box::new(trial), claim),
             Err(error) => {
                 tracing::warn!("{}: not probed: {error}", candidate.name);

@@ -13,6 +13,9 @@ pub const VERSION: &str = concat!("cloison-probe-", env!("CARGO_PKG_VERSION"));
 /// The step in which exit handlers and destructors run.
 pub const EXIT_STEP: &str = "exit";
 
+/// What the probe exits with when the vendor has closed its channel.
+pub const CHANNEL_LOST: i32 = 113;
+
 const MESSAGE_LIMIT: usize = 64 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,6 +35,8 @@ pub enum Message {
     /// The signals whose handlers the vendor has replaced.
     Signals(Vec<i32>),
     Footprint(Footprint),
+    /// A thread has had this signal. Others may go on for a while, even as far as exiting.
+    Crashed(i32),
     /// The stack of the thread that is crashing, innermost first.
     Backtrace(Vec<Frame>),
 }
@@ -39,6 +44,7 @@ pub enum Message {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlatformFacts {
     pub name: String,
+    pub vendor: String,
     pub version: String,
     pub devices: Vec<DeviceFacts>,
 }

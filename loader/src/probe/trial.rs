@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::time::{Duration, Instant};
 
-use cloison_os::helper::{self, Channel, Command, Exit, Helper};
-use cloison_os::machine;
+use cloison_os::helper::{self, Channel, Command, Exit, Helper, Output};
+use cloison_os::{conditions, files};
 
-use super::protocol::{EXIT_STEP, Frame, Message};
+use super::protocol::{CHANNEL_LOST, EXIT_STEP, Frame, Message};
 use super::{Ending, Failure, Report};
 use crate::clash::Footprint;
 
@@ -18,11 +19,13 @@ const EXTENSION_LIMIT: u32 = 6;
 pub struct Trial {
     helper: Helper,
     channel: Channel,
+    output: Option<File>,
     received: Vec<u8>,
     limit: Duration,
     step: Option<String>,
     step_began: Instant,
     starved_before: Duration,
+    crash: Option<i32>,
     backtrace: Vec<Frame>,
     pub(super) report: Report,
     pub(super) variables: BTreeSet<OsString>,
@@ -30,18 +33,25 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// Each of the probe's steps may take `limit`.
-    pub fn start(command: &Command, limit: Duration) -> io::Result<Self> {
+    /// Each of the probe's steps may take `limit`. A failure comes with the probe's last words only
+    /// if it `listens`, since a vendor that is stuck may print without end.
+    pub fn start(command: &mut Command, limit: Duration, listens: bool) -> io::Result<Self> {
+        let output = listens.then(files::anonymous).and_then(Result::ok);
+        if let Some(file) = &output {
+            command.stderr(Output::File(file.try_clone()?));
+        }
         let (helper, channel) = command.spawn()?;
         channel.set_nonblocking(true)?;
         Ok(Self {
             helper,
             channel,
+            output,
             received: Vec::new(),
             limit,
             step: None,
             step_began: Instant::now(),
             starved_before: Duration::ZERO,
+            crash: None,
             backtrace: Vec::new(),
             report: Report::default(),
             variables: BTreeSet::new(),
@@ -68,12 +78,15 @@ impl Trial {
             (_, Some(exit)) => Some(exit.into()),
             (Ok(()), None) => self.is_overdue().then_some(Ending::Hung(self.limit)),
         };
-        let Some(ending) = ending else { return false };
+        // Only a listener has a use for the backtrace that follows a crash.
+        let crash = self.crash.filter(|_| ending.is_some() || self.output.is_none());
+        let Some(ending) = crash.map(Ending::Crashed).or(ending) else { return false };
         self.helper.kill();
         let step = self.step.clone().unwrap_or_default();
         if step != EXIT_STEP || ending != Ending::Exited(0) {
             let backtrace = std::mem::take(&mut self.backtrace);
-            self.report.failure = Some(Failure { step, ending, backtrace });
+            self.report.failure =
+                Some(Failure { step, ending, backtrace, last_words: self.last_words() });
         }
         true
     }
@@ -81,6 +94,18 @@ impl Trial {
     /// `None` if the probe never got as far as the vendor, so that nothing was learnt.
     pub fn report(&self) -> Option<&Report> {
         self.step.as_ref().map(|_| &self.report)
+    }
+
+    /// The end of what the probe has written to its standard error, if that was listened to.
+    pub fn last_words(&self) -> Vec<String> {
+        let mut tail = Vec::new();
+        if let Some(mut file) = self.output.as_ref() {
+            let _ = file.seek(SeekFrom::End(-2048)).or_else(|_| file.seek(SeekFrom::Start(0)));
+            let _ = file.take(2048).read_to_end(&mut tail);
+        }
+        let text = String::from_utf8_lossy(&tail);
+        let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+        lines[lines.len().saturating_sub(5)..].iter().map(|&line| line.into()).collect()
     }
 
     fn receive(&mut self) -> io::Result<()> {
@@ -100,9 +125,10 @@ impl Trial {
         let report = &mut self.report;
         let devices = report.platforms.last_mut().map(|platform| &mut platform.devices);
         match message {
+            Message::Crashed(signal) => self.crash = Some(signal),
             Message::Step(step) => {
                 (self.step, self.step_began) = (Some(step), Instant::now());
-                self.starved_before = machine::time_starved(self.helper.id());
+                self.starved_before = conditions::time_starved(self.helper.id());
             }
             Message::Variable(name) => drop(self.variables.insert(name)),
             Message::Libraries(files) => report.libraries = files,
@@ -126,14 +152,15 @@ impl Trial {
         if taken <= self.limit || taken > self.limit * EXTENSION_LIMIT {
             return taken > self.limit;
         }
-        let starved = machine::time_starved(process).saturating_sub(self.starved_before);
-        taken.saturating_sub(starved) > self.limit && !machine::waits_for_hardware(process)
+        let starved = conditions::time_starved(process).saturating_sub(self.starved_before);
+        taken.saturating_sub(starved) > self.limit && !conditions::waits_for_hardware(process)
     }
 }
 
 impl From<Exit> for Ending {
     fn from(exit: Exit) -> Self {
         match exit {
+            Exit::Code(CHANNEL_LOST) => Self::Meddled,
             Exit::Code(code) => Self::Exited(code),
             Exit::Signal(signal) => Self::Crashed(signal),
             Exit::Unknown => Self::Killed,

@@ -1,0 +1,68 @@
+//! `cloison run`.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{PathBuf, absolute};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result};
+use cloison_loader::probe::LOADER;
+use cloison_os::{launch, layout};
+
+/// Tells validation about the heap and the mutexes, and so has to be preloaded.
+pub const WATCHER: &str = "libcloison_watcher.so";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Check the program's calls; KINDS is `all` (also inside kernels) or a list of kinds
+    #[arg(long, value_name = "KINDS", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    validate: Option<String>,
+    /// Run every driver, or those that match VENDORS, in a process of its own
+    #[arg(long, value_name = "VENDORS", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    isolate: Option<String>,
+    /// Print each call, or write a Perfetto timeline to FILE
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true)]
+    trace: Option<Option<PathBuf>>,
+    /// Write the findings of --validate to FILE as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Choose and order the devices, for instance `gpu` or `nvidia,cloison`
+    #[arg(long, value_name = "FILTER", allow_hyphen_values = true)]
+    devices: Option<String>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    program: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let installed = |name| {
+        layout::library(name)
+            .with_context(|| format!("{name} is not installed beside this command"))
+    };
+    let validates = args.validate.is_some() || cloison_config::settings().validate.is_some();
+    let watcher = validates.then(|| installed(WATCHER)).transpose()?;
+    let loader = installed(LOADER)?;
+    let libraries: Vec<PathBuf> = watcher.into_iter().chain([loader.clone()]).collect();
+
+    // The program may change its working directory before it first calls OpenCL.
+    let trace = args.trace.map(|file| file.map_or(Ok("1".into()), absolute)).transpose()?;
+    let report = args.report.map(absolute).transpose()?;
+    let options: [(_, Option<OsString>); 5] = [
+        ("CLOISON_VALIDATE", args.validate.map(Into::into)),
+        ("CLOISON_ISOLATE", args.isolate.map(Into::into)),
+        ("CLOISON_DEVICES", args.devices.map(Into::into)),
+        ("CLOISON_TRACE", trace.map(Into::into)),
+        ("CLOISON_REPORT", report.map(Into::into)),
+    ];
+
+    let (program, arguments) = args.program.split_first().context("no program")?;
+    let mut command = Command::new(program);
+    command.args(arguments).envs(launch::preloading(&libraries)?);
+    // Preloading wins over a bundled loader that is linked in, but not over one that is opened.
+    command.envs(launch::redirecting("libOpenCL.so", &loader).into_iter().flatten());
+    command.envs(options.into_iter().filter_map(|(name, value)| Some((name, value?))));
+    let error = launch::replace_process(&mut command);
+    eprintln!("cloison: cannot run {}: {error}", program.display());
+    // The statuses that a shell would give.
+    Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
+}

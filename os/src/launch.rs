@@ -1,0 +1,62 @@
+//! Turning this process into another program that runs on libraries of our choosing.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::files;
+use crate::search::LibrarySearch;
+
+/// Has these libraries, which share a folder, loaded before all of a program's own. Returns the
+/// variables to set.
+pub fn preloading(libraries: &[PathBuf]) -> io::Result<Vec<(&'static str, OsString)>> {
+    let (mut variables, search) = (Vec::new(), LibrarySearch::default());
+    let contains = |path: &Path, byte| path.as_os_str().as_encoded_bytes().contains(&byte);
+    if let Some(path) = libraries.iter().find(|path| contains(path, b':')) {
+        let path = path.display();
+        return Err(io::Error::other(format!("{path} cannot be preloaded: it has a colon in it")));
+    }
+
+    // Programs also open libraries by name. A system folder is never put first, since that would
+    // override their own search paths for every other library.
+    let is_found = |path: &PathBuf| {
+        let first = path.file_name().and_then(|name| search.find(name).next());
+        first.is_some_and(|first| files::identity(&first) == files::identity(path))
+    };
+    if let Some(folder) = libraries.iter().find(|it| !is_found(it)).and_then(|it| it.parent()) {
+        variables.push(prepended("LD_LIBRARY_PATH", folder.into()));
+    }
+    // The list is split at spaces too, so a path that has one is left to the search.
+    let entries = libraries.iter().map(|path| match path.file_name() {
+        Some(name) if contains(path, b' ') => name,
+        _ => path.as_os_str(),
+    });
+    variables.push(prepended("LD_PRELOAD", entries.collect::<Vec<_>>().join(":".as_ref())));
+    // AddressSanitizer refuses to start behind a preloaded library unless it is told not to look.
+    variables.push(prepended("ASAN_OPTIONS", "verify_asan_link_order=0".into()));
+    Ok(variables)
+}
+
+/// Has a program that opens a library called `name` get `file` instead, even if it gives a path.
+/// Returns the variables to set, which have our audit module do it.
+pub fn redirecting(name: &str, file: &Path) -> Option<[(&'static str, OsString); 2]> {
+    let module = crate::layout::helper("libcloison_audit.so")?;
+    let rule = [name.as_ref(), file.as_os_str()].join("=".as_ref());
+    Some([prepended("LD_AUDIT", module.into()), ("CLOISON_HOST_LIBRARIES", rule)])
+}
+
+fn prepended(variable: &'static str, mut value: OsString) -> (&'static str, OsString) {
+    if let Some(earlier) = crate::env::var_os(variable) {
+        value.push(":");
+        value.push(earlier);
+    }
+    (variable, value)
+}
+
+/// Becomes the program, so that its status, signals and process id are the caller's to see.
+/// Returns only on failure.
+pub fn replace_process(command: &mut Command) -> io::Error {
+    command.exec()
+}
