@@ -6,15 +6,20 @@
 #![forbid(unsafe_code)]
 
 pub mod abi;
+pub mod binary;
 mod builder;
 pub mod cfg;
+mod codes;
 pub mod eval;
 mod function;
 mod id;
+pub mod link;
 mod module;
 mod op;
 pub mod ssa;
+pub mod text;
 mod types;
+pub mod verify;
 
 pub use builder::Builder;
 pub use function::*;
