@@ -13,6 +13,7 @@ mod codes;
 pub mod eval;
 mod function;
 mod id;
+pub mod interpret;
 pub mod link;
 mod module;
 mod op;

@@ -121,7 +121,7 @@ enum Place<I> {
 }
 
 impl<I> Place<I> {
-    fn is_kept(self) -> bool {
+    fn is_kept(&self) -> bool {
         matches!(self, Self::Kept(_))
     }
 
