@@ -18,14 +18,21 @@ fn wide_log2(a: Val) -> (Val, Val) {
     let square = s * s;
     let high = s.fma(slope, e);
     let low = s_low.mad(square.mad(slope, slope), s.fma(slope, e - high));
-    (high, s.mad(square.mad(square.polynomial(&LOG2_WIDE), slope_low), low))
+    let terms = square.polynomial(&LOG2_WIDE);
+    if a.is_single() {
+        return (high, s.mad(square.mad(terms, slope_low), low));
+    }
+    // The wider range of double magnifies even the roundings of the square and of the tail.
+    let tail = square.fma(terms, s.fma(s, -square).mad(a.entry(&LOG2_WIDE, 0), slope_low));
+    let sum = s.fma(tail, high);
+    (sum, s.fma(tail, high - sum) + low)
 }
 
 /// `a` to the power `y + y_low`, for a positive finite `a` and a finite `y`.
 pub fn positive_power<'a>(a: Val<'a>, y: Val<'a>, y_low: Option<Val<'a>>) -> Val<'a> {
     let (high, low) = wide_log2(a);
     let scale = Scale::near(limited(y * (high + low), 1.0), 1.0);
-    let r = y.mad(low, y.fma(high, -scale.exponent));
+    let r = y.fma(low, y.fma(high, -scale.exponent));
     let r = y_low.map_or(r, |y_low| y_low.mad(high + low, r));
     // Where the scale was limited, only it matters.
     scale.apply(near_one(r.clamp(-1.0, 1.0), &EXP2))
@@ -38,7 +45,12 @@ fn at_limits<'a>(power: Val<'a>, a: Val<'a>, y: Val<'a>) -> Val<'a> {
     power.unless(is_limit, limit).unless(a.unordered(y), f64::NAN)
 }
 
+/// Programs often square with `pow`, and a constant exponent folds this branch.
 pub fn pow<'a>(x: Val<'a>, y: Val<'a>) -> Val<'a> {
+    x.emit.choose(y.ne(2.0).any(), || general_pow(x, y), || x * x)
+}
+
+fn general_pow<'a>(x: Val<'a>, y: Val<'a>) -> Val<'a> {
     let a = x.abs();
     let power = positive_power(a, y, None);
     x.emit.rarely(is_unusual(x) | !y.is_finite(), [power], || {
@@ -65,6 +77,15 @@ pub fn quick_powr<'a>(x: Val<'a>, y: Val<'a>) -> Val<'a> {
 }
 
 pub fn pown<'a>(x: Val<'a>, n: Val<'a>) -> Val<'a> {
+    let by_squaring = || {
+        let factor = |bit: i32, power| (n & bit).ne(0).select(power, 1.0);
+        let square = x * x;
+        factor(1, x) * factor(2, square) * factor(4, square * square)
+    };
+    x.emit.choose(n.unsigned().ge(8).any(), || general_pown(x, n), by_squaring)
+}
+
+fn general_pown<'a>(x: Val<'a>, n: Val<'a>) -> Val<'a> {
     let (a, y) = (x.abs(), n.to(x.elem()));
     // A float cannot hold every int.
     let y_low = x.is_single().then(|| (n & 0xff).to(x.elem()) - (y - (n & !0xff).to(x.elem())));

@@ -82,7 +82,7 @@ pub fn lgamma(x: Val) -> Val {
         let reflected = PI.ln() - log(sinpi(a).abs(), Base::E) - log_a - positive;
         [reflected.unless(a.lt(x.epsilon()), -log_a)]
     });
-    value.unless(x.is_infinite(), f64::INFINITY)
+    value.unless(x.is_infinite() | is_pole(x), f64::INFINITY)
 }
 
 /// The sign of `Γ(x)` as an `int`, and 0 at its poles.
