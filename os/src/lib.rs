@@ -22,4 +22,5 @@ pub mod panic;
 pub mod process;
 pub mod shared_memory;
 pub mod stderr;
+pub mod stdout;
 pub mod threads;

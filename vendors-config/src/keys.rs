@@ -39,6 +39,11 @@ pub(crate) const KEYS: &[Key] = keys! {
         ("cranelift", Backend::Cranelift),
         ("llvm", Backend::Llvm),
     ])?,
+    llvm: |value| value.optional_path(),
+    cache_size: |value| match value.switch() {
+        Some(false) => Some(0),
+        _ => Some(value.text.parse().map_err(|_| "a number of megabytes")?),
+    },
     isolate: |value| isolate(value),
     call_timeout: |value| value.seconds()?,
     probe: |value| Some(value.flag()?),

@@ -17,6 +17,10 @@ pub struct Settings {
     /// The built-in device says that it is a GPU, for clients that refuse CPUs.
     pub cpu_as_gpu: bool,
     pub backend: Backend,
+    /// The LLVM library to use, instead of the system's newest.
+    pub llvm: Option<PathBuf>,
+    /// The megabytes that the kernel cache may hold, if not the default; 0 turns it off.
+    pub cache_size: Option<u64>,
     pub isolate: Isolate,
     /// How long a call to an isolated vendor may take.
     pub call_timeout: Option<Duration>,

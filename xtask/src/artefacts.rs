@@ -11,8 +11,10 @@ pub const LOADER_LINK_NAME: &str = "libOpenCL.so";
 #[rustfmt::skip]
 pub const BUILT: &[(&str, &str, &str)] = &[
     ("cloison", "bin", "cloison"),
+    ("cloison-icd", "lib", "libcloison_icd.so"),
     ("cloison-layers-plugin", "lib", "libcloison_layers.so"),
     ("cloison-watcher", "lib", "libcloison_watcher.so"),
+    ("cloison-llvm", "libexec", "cloison-llvm"),
     ("cloison-probe", "libexec", "cloison-probe"),
     ("cloison-host", "libexec", "cloison-host"),
     ("cloison-audit", "libexec", "libcloison_audit.so"),

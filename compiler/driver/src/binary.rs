@@ -1,40 +1,122 @@
-//! Program binaries.
+//! Program binaries. Applications keep them for years; docs/binaries.md describes the format.
 
 use std::sync::Arc;
 
 use cloison_ir::Module;
+use once_cell::race::OnceBox;
 
-/// What `CL_PROGRAM_BINARY_TYPE` reports.
+use crate::guard;
+
+const MAGIC: &[u8; 8] = b"CLOISON\x1a";
+const VERSION: u32 = 1;
+const FAST_MATH: u16 = 1;
+
+/// What `CL_PROGRAM_BINARY_TYPE` reports. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BinaryKind {
-    Object,
-    Library,
-    Executable,
+    Object = 1,
+    Library = 2,
+    Executable = 3,
 }
 
 /// Why bytes are not a program binary.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct BinaryError(pub(crate) String);
+pub enum BinaryError {
+    #[error("this is not a Cloison program binary")]
+    Foreign,
+    #[error("the program binary has format {0}, which needs a later release of Cloison")]
+    TooNew(u32),
+    #[error("the program binary is damaged: {0}")]
+    Damaged(String),
+}
 
 /// A compiled object, a library or an executable, in the portable form. Cloning is cheap.
 #[derive(Clone, Debug)]
-pub struct Binary {
-    pub(crate) kind: BinaryKind,
-    pub(crate) module: Arc<Module>,
+pub struct Binary(Arc<Contents>);
+
+#[derive(Debug)]
+struct Contents {
+    kind: BinaryKind,
+    fast_math: bool,
+    /// Built-in functions are only declared, so that a later release supplies its own.
+    module: Module,
+    bytes: OnceBox<Vec<u8>>,
 }
 
 impl Binary {
+    pub(crate) fn new(kind: BinaryKind, fast_math: bool, module: Module) -> Self {
+        Self(Arc::new(Contents { kind, fast_math, module, bytes: OnceBox::new() }))
+    }
+
     pub fn kind(&self) -> BinaryKind {
-        self.kind
+        self.0.kind
+    }
+
+    pub(crate) fn fast_math(&self) -> bool {
+        self.0.fast_math
+    }
+
+    pub(crate) fn module(&self) -> &Module {
+        &self.0.module
+    }
+
+    /// The module in the IR's text form.
+    pub fn text(&self) -> String {
+        self.module().to_string()
     }
 
     /// For `CL_PROGRAM_BINARIES`.
     pub fn bytes(&self) -> &[u8] {
-        &[]
+        self.0.bytes.get_or_init(|| {
+            let module = cloison_ir::binary::encode(self.module());
+            let flags = if self.fast_math() { FAST_MATH } else { 0 };
+            let mut bytes = MAGIC.to_vec();
+            bytes.extend(VERSION.to_le_bytes());
+            bytes.extend((self.kind() as u16).to_le_bytes());
+            bytes.extend(flags.to_le_bytes());
+            bytes.extend((module.len() as u64).to_le_bytes());
+            bytes.extend(module);
+            bytes.extend(blake3::hash(&bytes).as_bytes());
+            Box::new(bytes)
+        })
     }
 
-    pub fn from_bytes(_bytes: &[u8]) -> Result<Self, BinaryError> {
-        Err(BinaryError("not a program binary".into()))
+    /// Names everything that the binary holds.
+    pub(crate) fn checksum(&self) -> &[u8] {
+        &self.bytes()[self.bytes().len() - blake3::OUT_LEN..]
+    }
+
+    /// Bytes after the end are ignored: some applications store a terminator or pad to a block.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, BinaryError> {
+        let damaged = |reason: &str| BinaryError::Damaged(reason.into());
+        let mut rest = bytes.strip_prefix(MAGIC).ok_or(BinaryError::Foreign)?;
+        let mut take =
+            |size: usize| rest.split_off(..size).ok_or_else(|| damaged("it is cut short"));
+        let mut number = |size| {
+            take(size)
+                .map(|bytes| bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
+        };
+        let version = number(4)? as u32;
+        if version > VERSION {
+            return Err(BinaryError::TooNew(version));
+        }
+        let (kind, flags, length) = (number(2)?, number(2)? as u16, number(8)?);
+        let (module, checksum) =
+            (take(length.try_into().unwrap_or(usize::MAX))?, take(blake3::OUT_LEN)?);
+        let whole = &bytes[..bytes.len() - rest.len()];
+        if blake3::hash(&whole[..whole.len() - blake3::OUT_LEN]) != *checksum {
+            return Err(damaged("its checksum is wrong"));
+        }
+        let kinds = [BinaryKind::Object, BinaryKind::Library, BinaryKind::Executable];
+        let kind = kinds
+            .into_iter()
+            .find(|&it| it as u64 == kind)
+            .ok_or_else(|| damaged("its kind is unknown"))?;
+        let module =
+            guard::run(|| cloison_ir::binary::decode(module).map_err(|error| error.to_string()));
+        let module =
+            module.map_err(|_| damaged("it cannot be read"))?.map_err(BinaryError::Damaged)?;
+        let bytes = OnceBox::with_value(Box::new(whole.to_vec()));
+        Ok(Self(Arc::new(Contents { kind, fast_math: flags & FAST_MATH != 0, module, bytes })))
     }
 }

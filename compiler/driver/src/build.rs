@@ -1,19 +1,32 @@
 //! Compiling and linking.
 
-use crate::{Binary, Program};
+use std::fmt::Display;
+
+use cloison_clc::{Mode, OptionError, Options};
+
+use crate::guard::{self, Fault};
+use crate::{Binary, BinaryKind, Program, front_end};
 
 /// What a program is made from.
 #[derive(Clone, Copy, Debug)]
 pub enum Input<'a> {
     /// OpenCL C, as the application gave it.
     Source(&'a [u8]),
+    /// OpenCL C from a file, which the log then names.
+    File {
+        path: &'a str,
+        source: &'a [u8],
+    },
     /// A module, and values for its specialisation constants by id.
-    Spirv { module: &'a [u8], constants: &'a [(u32, u64)] },
+    Spirv {
+        module: &'a [u8],
+        constants: &'a [(u32, u64)],
+    },
     Binary(&'a Binary),
 }
 
 /// A header embedded by `clCompileProgram`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Header<'a> {
     pub name: &'a str,
     pub text: &'a [u8],
@@ -34,26 +47,105 @@ pub struct Outcome<T> {
     pub result: Result<T, BuildError>,
 }
 
-fn unavailable<T>() -> Outcome<T> {
-    Outcome { log: "error: no front end".into(), result: Err(BuildError::Failed) }
+/// A build log being written.
+#[derive(Default)]
+pub(crate) struct Log(pub String);
+
+impl Log {
+    pub fn error(&mut self, kind: BuildError, message: impl Display) -> BuildError {
+        self.0 += &format!("error: {message}\n");
+        kind
+    }
+
+    pub fn failure(&mut self, message: impl Display) -> BuildError {
+        self.error(BuildError::Failed, message)
+    }
+
+    fn options(&mut self, parsed: Result<Options, OptionError>) -> Result<Options, BuildError> {
+        parsed.map_err(|error| self.error(BuildError::InvalidOptions, error))
+    }
+}
+
+fn logged<T: Send>(step: impl FnOnce(&mut Log) -> Result<T, BuildError> + Send) -> Outcome<T> {
+    let mut log = Log::default();
+    let result = guard::run(|| step(&mut log)).unwrap_or_else(|fault| match fault {
+        Fault::OutOfMemory => {
+            Err(log.error(BuildError::OutOfMemory, "the compiler's thread cannot start"))
+        }
+        Fault::Bug(text) => Err(log.failure(text)),
+    });
+    Outcome { log: log.0, result }
 }
 
 /// `clBuildProgram`
-pub fn build(_input: Input, _options: &str) -> Outcome<Program> {
-    unavailable()
+pub fn build(input: Input, options: &str) -> Outcome<Program> {
+    logged(|log| {
+        let options = log.options(Options::parse(options))?;
+        let mut binary = translate(input, options, &[], log)?;
+        if binary.kind() != BinaryKind::Executable {
+            binary = join(&[binary], &Options::default(), log)?;
+        }
+        Program::load(binary, log)
+    })
 }
 
 /// `clCompileProgram`
-pub fn compile(_input: Input, _options: &str, _headers: &[Header]) -> Outcome<Binary> {
-    unavailable()
+pub fn compile(input: Input, options: &str, headers: &[Header]) -> Outcome<Binary> {
+    logged(|log| {
+        let options = Options { mode: Mode::Object, ..log.options(Options::parse(options))? };
+        let binary = translate(input, options, headers, log)?;
+        Ok(match binary.kind() {
+            BinaryKind::Object => binary,
+            _ => Binary::new(BinaryKind::Object, binary.fast_math(), binary.module().clone()),
+        })
+    })
 }
 
 /// `clLinkProgram`: a library under `-create-library`, else an executable for [`build`].
-pub fn link(_inputs: &[Binary], _options: &str) -> Outcome<Binary> {
-    unavailable()
+pub fn link(inputs: &[Binary], options: &str) -> Outcome<Binary> {
+    logged(|log| join(inputs, &log.options(Options::parse_link(options))?, log))
 }
 
 /// Checks that this is a SPIR-V module, and gives each specialisation constant's id and size.
-pub fn inspect_spirv(_module: &[u8]) -> Result<Vec<(u32, usize)>, String> {
-    Err("no SPIR-V reader".into())
+pub fn inspect_spirv(module: &[u8]) -> Result<Vec<(u32, usize)>, String> {
+    let constants = guard::run(|| Err(format!("no SPIR-V reader for {} bytes", module.len())));
+    constants.unwrap_or_else(|_| Err("the module cannot be read".into()))
+}
+
+fn translate(
+    input: Input,
+    options: Options,
+    headers: &[Header],
+    log: &mut Log,
+) -> Result<Binary, BuildError> {
+    match input {
+        Input::Source(source) => front_end::compile(source, &options, headers, log),
+        Input::File { path, source } => front_end::compile(
+            source,
+            &Options { file_name: Some(path.into()), ..options },
+            headers,
+            log,
+        ),
+        Input::Spirv { module, constants } => {
+            let mut module = Err::<cloison_ir::Module, _>(
+                log.failure(format_args!("no SPIR-V reader for {:?}", (module.len(), constants))),
+            )?;
+            for kernel in &mut module.kernels {
+                kernel.uniform_work_groups |= options.uniform_work_group_size;
+            }
+            Ok(Binary::new(BinaryKind::Object, options.fast_relaxed_math, module))
+        }
+        Input::Binary(binary) => Ok(binary.clone()),
+    }
+}
+
+fn join(inputs: &[Binary], options: &Options, log: &mut Log) -> Result<Binary, BuildError> {
+    let kind = if options.create_library { BinaryKind::Library } else { BinaryKind::Executable };
+    let modules = inputs.iter().map(|input| input.module().clone());
+    let module = cloison_ir::link::modules(modules).map_err(|error| log.failure(error))?;
+    if kind == BinaryKind::Executable {
+        cloison_ir::link::check_resolved(&module).map_err(|error| log.failure(error))?;
+    }
+    // Relaxed built-ins serve the whole program, so every part must allow them.
+    Ok(Binary::new(kind, inputs.iter().all(Binary::fast_math), module))
 }

@@ -1,10 +1,17 @@
-//! A kernel.
+//! A kernel, and the setting up of its launches.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use cloison_ir::abi::ArgLayout;
+use cloison_opt::Facts;
 
-use crate::{Arguments, Launch, Signature};
+use crate::arguments::Shape;
+use crate::generate::{Source, Tools};
+use crate::guard::{self, Fault};
+use crate::list::List;
+use crate::program::Loaded;
+use crate::variant::Variants;
+use crate::{Arguments, Launch, MAX_WORK_GROUP_SIZE, Signature};
 
 /// The work-items of a launch, already checked against the API's rules. Sizes past `dimensions` are
 /// 1 and offsets 0. A global size may be 0, and need not be a multiple of the local size.
@@ -37,37 +44,137 @@ pub enum LaunchError {
     Compiler(Arc<str>),
 }
 
+impl From<Fault> for LaunchError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::OutOfMemory => Self::OutOfMemory,
+            Fault::Bug(text) => Self::Compiler(text.into()),
+        }
+    }
+}
+
 /// A kernel of a built program, which it keeps alive. Cloning is cheap.
 #[derive(Clone)]
-pub struct Kernel(Arc<(Signature, Arc<ArgLayout>)>);
+pub struct Kernel(Arc<State>);
+
+struct State {
+    program: Arc<Loaded>,
+    index: usize,
+    shape: Arc<Shape>,
+    specialisations: List<Specialisation>,
+}
+
+struct Specialisation {
+    bindings: Vec<Option<u32>>,
+    variants: Result<Variants, LaunchError>,
+}
 
 impl Kernel {
+    pub(crate) fn new(program: &Arc<Loaded>, index: usize) -> Self {
+        let shape = Arc::new(Shape::of(&program.module.kernels[index]));
+        Self(Arc::new(State {
+            program: program.clone(),
+            index,
+            shape,
+            specialisations: List::default(),
+        }))
+    }
+
+    #[inline]
     pub fn signature(&self) -> &Signature {
-        &self.0.0
+        &self.0.program.module.kernels[self.0.index]
     }
 
     /// A fresh set of arguments.
     pub fn arguments(&self) -> Arguments {
-        Arguments::new(self.0.1.clone())
+        Arguments::new(self.0.shape.clone())
     }
 
     /// `CL_KERNEL_LOCAL_MEM_SIZE`: its own variables and the local arguments set so far.
+    #[inline]
     pub fn local_memory_size(&self, arguments: &Arguments) -> u64 {
-        (arguments.words.len() + arguments.bindings.len()) as u64
+        let own = self.facts(arguments).map_or(0, |facts| facts.local_bytes);
+        own.saturating_add(arguments.local_bytes())
     }
 
     /// `CL_KERNEL_PRIVATE_MEM_SIZE`
     pub fn private_memory_size(&self) -> u64 {
-        0
+        self.facts(&self.arguments()).map_or(0, |facts| facts.private_bytes)
     }
 
     /// The local size that a launch of `range` gets.
-    pub fn local_size(&self, _arguments: &Arguments, _range: &NdRange) -> Result<[u64; 3], LaunchError> {
-        Err(LaunchError::TooLarge)
+    pub fn local_size(
+        &self,
+        arguments: &Arguments,
+        range: &NdRange,
+    ) -> Result<[u64; 3], LaunchError> {
+        Ok(self.choose_local_size(self.variants(arguments)?, range))
     }
 
     /// Sets up a launch, and generates code if this is the first that needs it.
-    pub fn launch(&self, _arguments: &Arguments, _range: &NdRange, _timing: Timing) -> Result<Launch, LaunchError> {
-        Err(LaunchError::TooLarge)
+    #[inline]
+    pub fn launch(
+        &self,
+        arguments: &Arguments,
+        range: &NdRange,
+        timing: Timing,
+    ) -> Result<Launch, LaunchError> {
+        let variants = self.variants(arguments)?;
+        Launch::new(variants, arguments, range, self.choose_local_size(variants, range), timing)
+    }
+
+    #[inline]
+    pub(crate) fn choose_local_size(&self, variants: &Variants, range: &NdRange) -> [u64; 3] {
+        let required = self.signature().required_local_size.map(|size| size.map(u64::from));
+        range.local.or(required).unwrap_or_else(|| {
+            let global = range.global.map(|size| size.max(1));
+            variants.source.prepared.default_local_size(
+                global,
+                MAX_WORK_GROUP_SIZE,
+                Tools::get().processors,
+            )
+        })
+    }
+
+    #[inline]
+    fn facts(&self, arguments: &Arguments) -> Option<&Facts> {
+        self.variants(arguments).ok().map(|variants| &variants.source.prepared.facts)
+    }
+
+    #[inline]
+    pub(crate) fn variants(&self, arguments: &Arguments) -> Result<&Variants, LaunchError> {
+        let bindings = arguments.bindings();
+        let found = match self.0.specialisations.iter().find(|it| it.bindings == bindings) {
+            Some(found) => found,
+            None => self.specialise(bindings)?,
+        };
+        found.variants.as_ref().map_err(Clone::clone)
+    }
+
+    /// Every failure is remembered, except a lack of memory.
+    #[cold]
+    fn specialise(&self, bindings: &[Option<u32>]) -> Result<&Specialisation, LaunchError> {
+        let (State { program, index, .. }, started) = (&*self.0, Instant::now());
+        let prepared = match guard::run(|| {
+            cloison_opt::prepare(&program.module, self.signature(), bindings)
+        }) {
+            Ok(prepared) => {
+                prepared.map_err(|error| LaunchError::Compiler(error.to_string().into()))
+            }
+            Err(Fault::OutOfMemory) => return Err(LaunchError::OutOfMemory),
+            Err(fault) => Err(fault.into()),
+        };
+        tracing::debug!("{}: optimising took {:.1?}", self.signature().name, started.elapsed());
+        let source = |prepared| Source {
+            program: program.clone(),
+            kernel: *index,
+            bindings: bindings.into(),
+            prepared,
+        };
+        let new = Specialisation {
+            bindings: bindings.into(),
+            variants: prepared.map(source).map(Variants::new),
+        };
+        Ok(self.0.specialisations.add(&|it| it.bindings == bindings, new))
     }
 }

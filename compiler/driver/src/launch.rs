@@ -1,38 +1,254 @@
 //! Running work-groups.
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::{OutOfMemory, Scratch};
+use cloison_ir::abi;
+use cloison_native::FloatEnvironment;
+use cloison_opt::Geometry;
+use cloison_os::machine::now;
+
+use crate::arguments::Words;
+use crate::host::{self, HostState, Printed};
+use crate::variant::{Variant, Variants};
+use crate::{Arguments, LaunchError, NdRange, OutOfMemory, Scratch, Timing};
+
+/// The nanoseconds that a launch may take and still be quicker to run than to hand over.
+const TINY: u64 = 10_000;
+const TINY_STACK: u32 = 8 << 10;
+
+/// Reading the clock would be much of a tiny launch's time, so only one in this many does.
+const TINY_SAMPLING: u32 = 16;
+
+/// Guesses for a kernel that has never run: the time of an instruction, and the turns of its loops.
+const PICOSECONDS_PER_INSTRUCTION: u64 = 250;
+const LOOP_TURNS: u64 = 256;
 
 /// A kernel with its arguments and range, ready to run. It keeps its code and program alive.
 pub struct Launch {
+    /// With the local size of the first work-group, and no addresses that a move would break.
+    abi: abi::Launch,
+    arguments: Words,
+    /// That of the first work-group.
+    variant: Arc<Variant>,
+    /// In a non-uniform range, each local size and its variant, indexed by a bit for each
+    /// dimension in which the work-group is the last.
+    edges: Vec<([u64; 3], Arc<Variant>)>,
+    printed: Option<Box<Printed>>,
     groups: u64,
+    items: u64,
+    cost: u64,
+    is_tiny: bool,
+    fingerprint: u64,
+    /// How many launches this one's time stands for; 0 if it is not timed.
+    weight: u32,
+    elapsed: AtomicU64,
 }
 
 impl Launch {
+    #[inline]
+    pub(crate) fn new(
+        variants: &Variants,
+        arguments: &Arguments,
+        range: &NdRange,
+        local: [u64; 3],
+        timing: Timing,
+    ) -> Result<Self, LaunchError> {
+        let (facts, data) = (&variants.source.prepared.facts, &variants.source.program.data);
+        let NdRange { global, offset, .. } = *range;
+        let product = |sizes: [u64; 3]| sizes.into_iter().try_fold(1, u64::checked_mul);
+        let items = product(global).ok_or(LaunchError::TooLarge)?;
+        let num_groups = each_axis(|axis| {
+            if global[axis] == local[axis] { 1 } else { global[axis].div_ceil(local[axis]) }
+        });
+        let first = each_axis(|axis| local[axis].min(global[axis]).max(1));
+        let last =
+            each_axis(|axis| global[axis] - num_groups[axis].saturating_sub(1) * local[axis]);
+        let (words, private_offset) =
+            arguments.block(facts.local_bytes).ok_or(LaunchError::OutOfMemory)?;
+
+        let largest_id =
+            (0..3).map(|axis| offset[axis].saturating_add(global[axis])).fold(0, u64::max);
+        let largest_buffer = arguments.largest_extent().max(data.size()).max(private_offset);
+        let variant_of = |local_size| {
+            variants.ready(&Geometry { local_size, largest_id, largest_buffer }, timing).cloned()
+        };
+        let variant = variant_of(first)?;
+        let mut edges = Vec::new();
+        for edge in (0..8).filter(|_| first != last && items > 0) {
+            let size =
+                each_axis(|axis| if edge >> axis & 1 == 0 { first[axis] } else { last[axis] });
+            edges.push((size, variant_of(size)?));
+        }
+
+        // Without loops the work is bounded; with them, only the same arguments predict it.
+        let history = &variant.history;
+        let fingerprint = if facts.has_loops { arguments.fingerprint() } else { 0 };
+        let is_bounded = !facts.may_spin && fingerprint == history.fingerprint.load(Relaxed);
+        let guess = u64::from(facts.instructions) * PICOSECONDS_PER_INSTRUCTION;
+        let per_item = match history.picoseconds_per_item.load(Relaxed) {
+            measured if measured > 0 && is_bounded => measured,
+            measured => measured.max(guess * if facts.has_loops { LOOP_TURNS } else { 1 }),
+        };
+        let cost = (per_item.saturating_mul(items) / 1000).max(1);
+        let is_short = is_bounded && cost <= TINY;
+        let launches = history.launches.load(Relaxed);
+        history.launches.store(launches.wrapping_add(1), Relaxed);
+        let weight = match launches % TINY_SAMPLING {
+            _ if !is_short || facts.has_loops => 1,
+            sample if sample == TINY_SAMPLING - 1 => TINY_SAMPLING,
+            _ => 0,
+        };
+
+        let mut launch = Self {
+            abi: abi::Launch {
+                work_dim: range.dimensions.into(),
+                global_size: global,
+                global_offset: offset,
+                local_size: first,
+                enqueued_local_size: local,
+                num_groups,
+                args: 0,
+                data: data.address(),
+                private_offset,
+                host: host::functions(),
+                host_state: 0,
+            },
+            arguments: words,
+            variant,
+            edges,
+            printed: facts.prints.then(Box::default),
+            groups: product(num_groups).ok_or(LaunchError::TooLarge)?,
+            items,
+            cost,
+            is_tiny: false,
+            fingerprint,
+            weight,
+            elapsed: AtomicU64::new(0),
+        };
+        launch.is_tiny = is_short && !facts.prints && launch.stack_size() <= TINY_STACK as usize;
+        Ok(launch)
+    }
+
     /// How many work-groups there are; possibly none.
+    #[inline]
     pub fn groups(&self) -> u64 {
         self.groups
     }
 
-    /// An estimate of the whole launch on one thread, in nanoseconds, from earlier launches.
+    /// An estimate of the whole launch on one thread, in nanoseconds; never zero.
+    #[inline]
     pub fn cost(&self) -> u64 {
-        0
+        self.cost
     }
 
     /// Whether it is so short, and needs so little stack, that the calling thread should run it.
+    /// A kernel that might wait for the host never is.
+    #[inline]
     pub fn is_tiny(&self) -> bool {
-        false
+        self.is_tiny
+    }
+
+    /// The bytes of stack that its code needs just now, without those of `printf`. Code that is
+    /// promoted meanwhile is used only where it fits.
+    #[inline]
+    pub fn stack_size(&self) -> usize {
+        let variants = self.edges.iter().map(|edge| &edge.1).chain([&self.variant]);
+        variants
+            .filter_map(|it| it.code())
+            .map(|it| it.code.stack_size() as usize)
+            .fold(0, usize::max)
     }
 
     /// Runs these work-groups. Any threads may call this at once, with ranges that do not overlap.
     ///
     /// # Safety
-    /// The kernel reads and writes whatever its arguments point to, which must be alive.
-    pub unsafe fn run(&self, _groups: Range<u64>, scratch: &mut Scratch) -> Result<(), OutOfMemory> {
-        scratch.reserve(0).map(drop)
+    /// The kernel reads and writes whatever its arguments point to, which must be alive. The range
+    /// lies within [`Self::groups`].
+    #[inline]
+    pub unsafe fn run(&self, groups: Range<u64>, scratch: &mut Scratch) -> Result<(), OutOfMemory> {
+        let started = (self.weight > 0).then(now);
+        let environment = FloatEnvironment::enter();
+        let [columns, rows, slices] = self.abi.num_groups;
+        let (mut left, mut at) = (groups.end.saturating_sub(groups.start), [groups.start, 0, 0]);
+        if left > 0 && groups.start >= columns {
+            let row = groups.start / columns;
+            at = [groups.start % columns, row % rows, row / rows];
+        }
+        while left > 0 {
+            let [x, y, z] = at;
+            let mut end = columns.min(x + left);
+            let (mut size, mut variant) = (self.abi.local_size, &self.variant);
+            if !self.edges.is_empty() {
+                end = end.min((columns - 1).max(x + 1));
+                let is_last = [x == columns - 1, y == rows - 1, z == slices - 1].map(usize::from);
+                let edge = &self.edges[is_last[0] | is_last[1] << 1 | is_last[2] << 2];
+                (size, variant) = (edge.0, &edge.1);
+            }
+            // SAFETY: the caller's promise; the variant is the one for this local size.
+            unsafe { self.run_row(variant, size, x..end, [y, z], scratch)? };
+            left -= end - x;
+            at = match (end < columns, y + 1 < rows) {
+                (true, _) => [end, y, z],
+                (false, true) => [0, y + 1, z],
+                (false, false) => [0, 0, z + 1],
+            };
+        }
+        drop(environment);
+        if let Some(started) = started {
+            let elapsed = now().saturating_sub(started);
+            self.elapsed.fetch_add(elapsed, Relaxed);
+            self.variant.charge(elapsed * u64::from(self.weight));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn run_row(
+        &self,
+        variant: &Variant,
+        local_size: [u64; 3],
+        x: Range<u64>,
+        [y, z]: [u64; 2],
+        scratch: &mut Scratch,
+    ) -> Result<(), OutOfMemory> {
+        let compiled = variant.code_for_this_stack().ok_or(OutOfMemory)?;
+        let scratch_size =
+            self.abi.private_offset.saturating_add(compiled.private.bytes(local_size));
+        let state = HostState {
+            printed: self.printed.as_deref(),
+            arguments: &self.arguments,
+            scratch_size,
+        };
+        let launch = abi::Launch {
+            local_size,
+            args: self.arguments.as_ptr().expose_provenance() as u64,
+            host_state: (&raw const state).expose_provenance() as u64,
+            ..self.abi
+        };
+        // SAFETY: the code was generated for this machine and for launches of this shape, the
+        // scratch memory has the size that it asked for, and the caller vouches for the arguments.
+        unsafe { compiled.code.run(&launch, scratch.reserve(scratch_size)?, x, y, z) };
+        Ok(())
     }
 
     /// Call once every work-group has run: writes what the kernel printed.
-    pub fn finish(&self) {}
+    #[inline]
+    pub fn finish(&self) {
+        if let Some(printed) = &self.printed {
+            printed.flush();
+        }
+        if self.weight > 0 && self.items > 0 {
+            let per_item = self.elapsed.load(Relaxed).saturating_mul(1000) / self.items;
+            self.variant.history.picoseconds_per_item.store(per_item.max(1), Relaxed);
+            self.variant.history.fingerprint.store(self.fingerprint, Relaxed);
+        }
+    }
+}
+
+#[inline]
+fn each_axis(size: impl Fn(usize) -> u64) -> [u64; 3] {
+    [size(0), size(1), size(2)]
 }

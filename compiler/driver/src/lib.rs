@@ -2,28 +2,47 @@
 //!
 //! [`build`] gives a [`Program`], and that its [`Kernel`]s. [`Kernel::launch`] turns [`Arguments`]
 //! and an [`NdRange`] into a [`Launch`], whose work-groups any threads then run. Machine code is
-//! generated at the first launch that needs it.
+//! generated at the first launch that needs it, and replaced by better code once that pays.
+//!
+//! No lock is shared between launches, so a process may fork or exit at any moment.
 #![deny(unsafe_code)]
 
 mod arguments;
 mod binary;
 mod build;
+pub mod cache;
+mod front_end;
+mod generate;
+mod guard;
+#[allow(unsafe_code)]
+mod host;
 mod kernel;
 #[allow(unsafe_code)]
 mod launch;
+mod list;
+mod listing;
 #[allow(unsafe_code)]
 mod memory;
+mod printf;
 mod program;
+mod variant;
 
 pub use arguments::Arguments;
 pub use binary::{Binary, BinaryError, BinaryKind};
 pub use build::{BuildError, Header, Input, Outcome, build, compile, inspect_spirv, link};
+pub use cloison_builtins::IMAGE_FORMATS;
+pub use cloison_clc::{DEVICE_VERSION, EXTENSIONS, FEATURES};
 pub use cloison_ir::abi;
 pub use cloison_ir::{ArgKind, ImageAccess, ImageKind, Kernel as Signature, KernelArg, Space};
+pub use generate::{Generator, llvm_library};
 pub use kernel::{Kernel, LaunchError, NdRange, Timing};
 pub use launch::Launch;
+pub use listing::{Listing, Stage};
 pub use memory::{OutOfMemory, Scratch};
 pub use program::Program;
 
 /// The most work-items in a work-group.
-pub const MAX_WORK_GROUP_SIZE: u64 = 4096;
+pub const MAX_WORK_GROUP_SIZE: u64 = cloison_builtins::MAX_WORK_GROUP_SIZE as u64;
+
+/// The largest stack frame that a kernel may have.
+pub const MAX_STACK_SIZE: u32 = 4 << 20;

@@ -1,17 +1,55 @@
 //! A built program.
 
-use crate::{Binary, Kernel};
+use std::sync::Arc;
+
+use cloison_ir::abi::DataLayout;
+use cloison_ir::{Module, Space};
+
+use crate::build::Log;
+use crate::memory::{Block, OutOfMemory};
+use crate::{Binary, BuildError, Kernel, guard};
 
 /// An executable with its variables. Cloning is cheap, and clones share the variables.
 #[derive(Clone)]
 pub struct Program {
-    binary: Binary,
-    kernels: Vec<Kernel>,
+    loaded: Arc<Loaded>,
+    kernels: Arc<[Kernel]>,
+}
+
+/// What the kernels of a program share.
+pub(crate) struct Loaded {
+    pub binary: Binary,
+    /// With the built-in functions defined.
+    pub module: Module,
+    /// The constant and global variables.
+    pub data: Block,
 }
 
 impl Program {
+    pub(crate) fn load(binary: Binary, log: &mut Log) -> Result<Self, BuildError> {
+        let mut module = binary.module().clone();
+        cloison_ir::link::check_resolved(&module).map_err(|error| log.failure(error))?;
+        let options = cloison_builtins::Options { fast_math: binary.fast_math() };
+        cloison_builtins::resolve(&mut module, options).map_err(|error| log.failure(error))?;
+        if cfg!(debug_assertions) {
+            cloison_ir::verify::module(&module).map_err(|error| log.failure(guard::bug(error)))?;
+        }
+        for kernel in &module.kernels {
+            let checked = cloison_opt::check(&module, kernel);
+            checked.map_err(|error| {
+                log.failure(format_args!("in kernel '{}': {error}", kernel.name))
+            })?;
+        }
+        let data = initial_data(&module).map_err(|OutOfMemory| {
+            log.error(BuildError::OutOfMemory, "there is no memory for the program's variables")
+        })?;
+        let loaded = Arc::new(Loaded { binary, module, data });
+        let kernels = (0..loaded.module.kernels.len()).map(|index| Kernel::new(&loaded, index));
+        Ok(Self { kernels: kernels.collect(), loaded })
+    }
+
     pub fn binary(&self) -> &Binary {
-        &self.binary
+        &self.loaded.binary
     }
 
     /// In the order of the source.
@@ -25,6 +63,24 @@ impl Program {
 
     /// `CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE`
     pub fn global_variable_size(&self) -> u64 {
-        self.binary.module.globals.len() as u64
+        let globals = self.loaded.module.globals.items().iter();
+        globals.filter(|global| global.space == Space::Global).map(|global| global.size).sum()
     }
+}
+
+fn initial_data(module: &Module) -> Result<Block, OutOfMemory> {
+    let layout = DataLayout::of(module);
+    let mut data = Block::new(layout.size, layout.align)?;
+    let start = data.address();
+    for (id, global) in module.globals.iter() {
+        let Some(offset) = layout.offsets[id] else { continue };
+        let bytes = &mut data.bytes_mut()[offset as usize..][..global.size as usize];
+        bytes[..global.bytes.len()].copy_from_slice(&global.bytes);
+        for pointer in &global.pointers {
+            let target = layout.offsets[pointer.target].map_or(0, |offset| start + offset);
+            let address = target.wrapping_add_signed(pointer.addend);
+            bytes[pointer.offset as usize..][..8].copy_from_slice(&address.to_ne_bytes());
+        }
+    }
+    Ok(data)
 }

@@ -1,0 +1,154 @@
+//! The disk cache of compiled sources and machine code.
+//!
+//! An entry is one file, named by a hash of everything that went into it, written under another
+//! name and then renamed, and checked against its own hash when read. Any failure is only a miss.
+
+use std::fs::{self, File};
+use std::hash::{Hash, Hasher};
+use std::io::Read;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use cloison_os::dirs;
+
+/// The folder's name among Cloison's caches.
+pub const FOLDER: &str = "kernels";
+
+const DEFAULT_MEGABYTES: u64 = 256;
+
+/// A file takes at least this much of a disk.
+const BLOCK: u64 = 4096;
+
+/// How stale an entry's time of last use may be, and how old a draft must be to count as abandoned.
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// The bytes that the cache may hold; 0 if it is off.
+pub fn limit() -> u64 {
+    cloison_config::settings().cache_size.unwrap_or(DEFAULT_MEGABYTES).saturating_mul(1 << 20)
+}
+
+pub(crate) struct Key(blake3::Hash);
+
+impl Key {
+    /// Covers the compiler itself too, so `Hash` need not be stable between builds.
+    pub fn of(inputs: &impl Hash) -> Self {
+        struct Digest(blake3::Hasher);
+        impl Hasher for Digest {
+            fn write(&mut self, bytes: &[u8]) {
+                self.0.update(bytes);
+            }
+
+            fn finish(&self) -> u64 {
+                self.0
+                    .finalize()
+                    .as_bytes()
+                    .first_chunk()
+                    .map_or(0, |&bytes| u64::from_le_bytes(bytes))
+            }
+        }
+        let mut digest = Digest(blake3::Hasher::new());
+        (env!("CARGO_PKG_VERSION"), env!("CLOISON_FINGERPRINT"), inputs).hash(&mut digest);
+        Self(digest.0.finalize())
+    }
+
+    fn seal(&self, contents: &[u8]) -> blake3::Hash {
+        blake3::keyed_hash(self.0.as_bytes(), contents)
+    }
+}
+
+pub(crate) struct Cache {
+    folder: PathBuf,
+    limit: u64,
+}
+
+impl Cache {
+    /// Touches no file.
+    pub fn open() -> Option<Self> {
+        let (folder, limit) = (dirs::cache_root()?.join(FOLDER), limit());
+        (limit > 0).then_some(Self { folder, limit })
+    }
+
+    fn path(&self, key: &Key) -> PathBuf {
+        self.folder.join(&key.0.to_hex()[..32])
+    }
+
+    /// Entries are executed, so nobody else may be able to write them. This creates the folder.
+    fn is_private(&self) -> bool {
+        dirs::private_cache(FOLDER).is_some_and(|folder| folder == self.folder)
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
+        let path = self.path(key);
+        let about = fs::metadata(&path)
+            .ok()
+            .filter(|it| it.is_file() && it.len() <= self.limit && self.is_private())?;
+        let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
+        file.read_to_end(&mut bytes).ok()?;
+        let seal = bytes.split_off(bytes.len().checked_sub(blake3::OUT_LEN)?);
+        if age(&about) > HOUR {
+            let _ = file.set_modified(SystemTime::now());
+        }
+        (key.seal(&bytes) == *seal).then_some(bytes)
+    }
+
+    pub fn put(&self, key: &Key, contents: &[u8]) {
+        let size = (contents.len() as u64).max(BLOCK);
+        if size > self.limit / 2 || !self.is_private() {
+            return;
+        }
+        if let Err(error) = dirs::write_atomically(
+            &self.path(key),
+            &[contents, key.seal(contents).as_bytes()].concat(),
+        ) {
+            tracing::debug!("{} cannot be written: {error}", self.folder.display());
+        }
+        // Listing the folder is slow. The key is a die that has it done, on average, each time a
+        // fiftieth of the limit has been written, with no counter for processes to share.
+        let die = key.0.as_bytes().last_chunk().map_or(0, |&bytes| u64::from_le_bytes(bytes));
+        if die % (self.limit / 50).max(1) < size {
+            self.trim();
+        }
+    }
+
+    /// Removes abandoned drafts, then the entries unused for longest until there is room to spare.
+    fn trim(&self) {
+        let listed = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let about = |entry: fs::DirEntry| {
+            entry.metadata().ok().map(|it| (age(&it), it.len(), entry.path()))
+        };
+        let mut files: Vec<_> = listed.filter_map(about).collect();
+        files.sort_unstable();
+        let mut kept = 0;
+        for (age, size, path) in files {
+            kept += size.next_multiple_of(BLOCK);
+            if kept > self.limit - self.limit / 5 || age > HOUR && path.extension().is_some() {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+}
+
+fn age(file: &fs::Metadata) -> Duration {
+    file.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trimming_keeps_what_was_used_last() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache { folder: folder.path().into(), limit: 5 * BLOCK };
+        for (name, hours) in [("a", 0), ("b.tmp", 0), ("c.tmp", 2), ("d", 3), ("e", 4), ("f", 5)] {
+            let file = File::create(folder.path().join(name)).unwrap();
+            file.set_len(100).unwrap();
+            file.set_modified(SystemTime::now() - hours * HOUR).unwrap();
+        }
+        cache.trim();
+        let mut left: Vec<_> =
+            fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().file_name()).collect();
+        left.sort();
+        assert_eq!(left, ["a", "b.tmp", "d"]);
+    }
+}

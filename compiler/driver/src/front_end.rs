@@ -1,0 +1,103 @@
+//! Runs the front end, supplies its included files, and caches the compilations that were slow.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use cloison_clc::{Includes, Mode, Options};
+use serde::{Deserialize, Serialize};
+
+use crate::build::Log;
+use crate::cache::{Cache, Key};
+use crate::{Binary, BinaryKind, BuildError, Header};
+
+/// A quicker compilation is not worth a file.
+const WORTH_CACHING: Duration = Duration::from_millis(20);
+
+/// More than the front end accepts, which then says so.
+const LONGEST_FILE: u64 = 1 << 29;
+
+/// A path that the preprocessor tried, and the hash of what it found there, if anything.
+type Dependency = (String, Option<[u8; 32]>);
+
+#[derive(Serialize, Deserialize)]
+struct Entry<'a> {
+    dependencies: Vec<Dependency>,
+    log: &'a str,
+    binary: &'a [u8],
+}
+
+struct Files<'a> {
+    headers: &'a [Header<'a>],
+    tried: RefCell<Vec<Dependency>>,
+}
+
+impl Includes for Files<'_> {
+    fn embedded(&self, name: &str) -> Option<Vec<u8>> {
+        self.headers.iter().find(|header| header.name == name).map(|header| header.text.to_vec())
+    }
+
+    fn file(&self, path: &str) -> Option<Vec<u8>> {
+        let text = read(path);
+        self.tried.borrow_mut().push((path.into(), text.as_deref().map(hash)));
+        text
+    }
+}
+
+/// Only regular files: a pipe or a device might never end.
+fn read(path: &str) -> Option<Vec<u8>> {
+    let size = std::fs::metadata(path).ok().filter(|it| it.is_file())?.len();
+    let mut text = Vec::new();
+    text.try_reserve_exact(size.min(LONGEST_FILE) as usize).ok()?;
+    File::open(path).ok()?.take(LONGEST_FILE).read_to_end(&mut text).ok()?;
+    Some(text)
+}
+
+fn hash(text: &[u8]) -> [u8; 32] {
+    blake3::hash(text).into()
+}
+
+pub fn compile(
+    source: &[u8],
+    options: &Options,
+    headers: &[Header],
+    log: &mut Log,
+) -> Result<Binary, BuildError> {
+    let cache = Cache::open().map(|cache| (cache, Key::of(&("source", source, options, headers))));
+    if let Some((binary, warnings)) =
+        cache.as_ref().and_then(|(cache, key)| recall(&cache.get(key)?))
+    {
+        tracing::debug!("the compiled source comes from the cache");
+        log.0 += &warnings;
+        return Ok(binary);
+    }
+
+    let (started, files) = (Instant::now(), Files { headers, tried: RefCell::default() });
+    let output = cloison_clc::compile(source, options, &files, &cloison_builtins::Library);
+    let elapsed = started.elapsed();
+    tracing::debug!("the front end took {elapsed:.1?} over {} bytes", source.len());
+    log.0 += &output.log;
+    let kind =
+        if options.mode == Mode::Executable { BinaryKind::Executable } else { BinaryKind::Object };
+    let binary =
+        Binary::new(kind, options.fast_relaxed_math, output.module.ok_or(BuildError::Failed)?);
+
+    if let Some((cache, key)) =
+        cache.filter(|_| elapsed >= WORTH_CACHING && !output.depends_on_time)
+    {
+        let entry =
+            Entry { dependencies: files.tried.take(), log: &output.log, binary: binary.bytes() };
+        if let Ok(entry) = postcard::to_stdvec(&entry) {
+            cache.put(&key, &entry);
+        }
+    }
+    Ok(binary)
+}
+
+fn recall(entry: &[u8]) -> Option<(Binary, String)> {
+    let entry: Entry = postcard::from_bytes(entry).ok()?;
+    let unchanged = |(path, found): &Dependency| read(path).as_deref().map(hash) == *found;
+    entry.dependencies.iter().all(unchanged).then_some(())?;
+    Some((Binary::from_bytes(entry.binary).ok()?, entry.log.into()))
+}

@@ -1,0 +1,191 @@
+//! Machine code for one plan of a kernel, from a back end or from the cache.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use cloison_config::Backend;
+use cloison_llvm::Llvm;
+use cloison_native::{Artefact, Code, Error, Machine};
+use cloison_opt::{Lowered, Plan, Prepared, PrivateMemory, Target};
+use once_cell::race::OnceBox;
+
+use crate::cache::{Cache, Key};
+use crate::program::Loaded;
+use crate::{LaunchError, MAX_STACK_SIZE, guard};
+
+/// Code that took less to generate is not worth a file.
+const WORTH_CACHING: Duration = Duration::from_millis(20);
+
+/// A back end, and how hard the optimiser works for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Generator {
+    /// Cranelift, for the soonest first launch.
+    Quick,
+    Cranelift,
+    Llvm,
+}
+
+/// What this process generates code with.
+pub(crate) struct Tools {
+    pub machine: Machine,
+    pub backend: Backend,
+    pub processors: u64,
+    llvm: Option<Llvm>,
+}
+
+impl Tools {
+    #[inline]
+    pub fn get() -> &'static Self {
+        static TOOLS: OnceBox<Tools> = OnceBox::new();
+        TOOLS.get_or_init(|| {
+            let settings = cloison_config::settings();
+            let helper = cloison_os::layout::helper(Llvm::EXECUTABLE);
+            let tools = Self {
+                machine: Machine::host(),
+                backend: settings.backend,
+                processors: cloison_os::machine::processors() as u64,
+                llvm: helper.map(|helper| Llvm::new(helper, settings.llvm.clone())),
+            };
+            if let Err(error) = tools.llvm() {
+                tools.report_fallback(&error);
+            }
+            Box::new(tools)
+        })
+    }
+
+    pub fn llvm(&self) -> Result<&Llvm, Error> {
+        self.llvm.as_ref().ok_or_else(|| {
+            Error::Unavailable(format!("{} is not installed with this library", Llvm::EXECUTABLE))
+        })
+    }
+
+    /// For kernels that have earned the fastest code.
+    #[inline]
+    pub fn best(&self) -> Generator {
+        match &self.llvm {
+            Some(llvm) if self.backend != Backend::Cranelift && !llvm.is_known_unavailable() => {
+                Generator::Llvm
+            }
+            _ => Generator::Cranelift,
+        }
+    }
+
+    #[inline]
+    pub fn target(&self, generator: Generator) -> Target {
+        let (machine, llvm) = (&self.machine, generator == Generator::Llvm);
+        Target {
+            vector_bits: if llvm { machine.vector_bits() } else { cloison_cranelift::VECTOR_BITS },
+            fma: machine.has_fma(),
+            masked_memory: llvm && cloison_llvm::has_masked_memory(machine),
+            // Cranelift leaves the upper sixteen registers of AVX-512 alone.
+            registers: if llvm || !machine.is_x86() { machine.vector_registers() } else { 16 },
+            thorough: generator != Generator::Quick,
+        }
+    }
+
+    /// A user who asked for LLVM is told, once, of not getting it.
+    fn report_fallback(&self, reason: &Error) {
+        static WARNED: AtomicBool = AtomicBool::new(false);
+        tracing::info!("Cranelift stands in for LLVM: {reason}");
+        if self.backend == Backend::Llvm && !WARNED.swap(true, Ordering::Relaxed) {
+            cloison_os::stderr::warn(format_args!("Cranelift stands in for LLVM: {reason}"));
+        }
+    }
+}
+
+/// The name of the LLVM library that kernels get, or why there is none. This starts the helper.
+pub fn llvm_library() -> Result<String, String> {
+    Tools::get().llvm().and_then(Llvm::library_name).map_err(|error| error.to_string())
+}
+
+/// A kernel optimised for one set of image formats and samplers.
+pub(crate) struct Source {
+    pub program: Arc<Loaded>,
+    pub kernel: usize,
+    pub bindings: Vec<Option<u32>>,
+    pub prepared: Prepared,
+}
+
+pub(crate) struct Compiled {
+    pub code: Code,
+    pub private: PrivateMemory,
+}
+
+impl From<Error> for LaunchError {
+    fn from(error: Error) -> Self {
+        Self::Compiler(match error {
+            Error::Bug(what) => guard::bug(what).into(),
+            Error::Limit(reason) | Error::Unavailable(reason) => reason.into(),
+        })
+    }
+}
+
+impl Source {
+    pub fn name(&self) -> &str {
+        &self.program.module.kernels[self.kernel].name
+    }
+
+    pub fn lower(&self, generator: Generator, plan: &Plan) -> Result<Lowered, Error> {
+        let lowered = self.prepared.lower(&Tools::get().target(generator), plan);
+        if cfg!(debug_assertions) {
+            cloison_ir::verify::function(&lowered.function)
+                .map_err(|it| Error::Bug(it.to_string()))?;
+        }
+        Ok(lowered)
+    }
+
+    fn key(&self, generator: Generator, plan: &Plan) -> Key {
+        let kernel = (self.program.binary.checksum(), self.kernel, &self.bindings);
+        Key::of(&("code", kernel, Tools::get().machine, generator, plan))
+    }
+
+    pub fn recall(&self, generator: Generator, plan: &Plan) -> Option<Compiled> {
+        let entry = Cache::open()?.get(&self.key(generator, plan))?;
+        let ([fixed, per_item, row_multiple], artefact) = postcard::take_from_bytes(&entry).ok()?;
+        let code = Code::load(&Artefact::from_bytes(artefact)?).ok()?;
+        tracing::debug!("{}: {generator:?} code comes from the cache", self.name());
+        Some(Compiled { code, private: PrivateMemory { fixed, per_item, row_multiple } })
+    }
+
+    /// Call this under [`guard`].
+    pub fn generate(&self, generator: Generator, plan: &Plan) -> Result<Compiled, LaunchError> {
+        let (tools, started) = (Tools::get(), Instant::now());
+        let Lowered { function, private, .. } = self.lower(generator, plan)?;
+        let lowering = started.elapsed();
+        let artefact = match generator {
+            Generator::Llvm => tools
+                .llvm()?
+                .compile(&function, &tools.machine)
+                .inspect_err(|it| tools.report_fallback(it))?,
+            _ => cloison_cranelift::compile(&function, &tools.machine)?,
+        };
+        let elapsed = started.elapsed();
+        tracing::debug!(
+            "{}: {generator:?} code took {elapsed:.1?}, of which lowering {lowering:.1?}: {} instructions, {} bytes",
+            self.name(),
+            function.insts().count(),
+            artefact.size(),
+        );
+        if artefact.stack_size() > MAX_STACK_SIZE {
+            return Err(Error::Limit(format!(
+                "it needs more than {MAX_STACK_SIZE} bytes of stack"
+            ))
+            .into());
+        }
+        let code = Code::load(&artefact).map_err(|error| match error.kind() {
+            std::io::ErrorKind::OutOfMemory => LaunchError::OutOfMemory,
+            _ => LaunchError::Compiler(
+                format!("this process may not run generated code: {error}").into(),
+            ),
+        })?;
+        if let Some(cache) =
+            Cache::open().filter(|_| generator == Generator::Llvm || elapsed >= WORTH_CACHING)
+            && let Ok(sizes) =
+                postcard::to_stdvec(&[private.fixed, private.per_item, private.row_multiple])
+        {
+            cache.put(&self.key(generator, plan), &[sizes, artefact.to_bytes()].concat());
+        }
+        Ok(Compiled { code, private })
+    }
+}

@@ -1,0 +1,102 @@
+//! The functions of the runtime that kernels call.
+
+use std::ffi::{CStr, c_char};
+use std::sync::{Mutex, PoisonError};
+
+use cloison_ir::HostFn;
+use cloison_ir::abi::{Launch, PrintfArg};
+
+use crate::printf::{self, Argument};
+
+/// Output beyond this is written before the launch ends; none is dropped.
+const BUFFER_SIZE: usize = 1 << 20;
+
+/// What one launch has printed.
+#[derive(Default)]
+pub struct Printed(Mutex<Vec<u8>>);
+
+impl Printed {
+    fn append(&self, text: &[u8], kept: usize) {
+        let mut buffer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        buffer.extend_from_slice(text);
+        if buffer.len() > kept {
+            cloison_os::stdout::write(&buffer);
+            buffer.clear();
+        }
+    }
+
+    pub fn flush(&self) {
+        self.append(&[], 0);
+    }
+}
+
+/// What [`Launch::host_state`] points to.
+pub struct HostState<'a> {
+    pub printed: Option<&'a Printed>,
+    pub arguments: &'a [u64],
+    pub scratch_size: u64,
+}
+
+#[inline]
+pub fn functions() -> [u64; HostFn::ALL.len()] {
+    HostFn::ALL.map(|function| match function {
+        HostFn::Printf => print as *const () as u64,
+        HostFn::SpaceOf => space_of as *const () as u64,
+    })
+}
+
+/// # Safety
+/// The launch is one that is running.
+unsafe fn state(launch: &Launch) -> &HostState<'_> {
+    // SAFETY: the state outlives the call of the kernel.
+    unsafe { &*std::ptr::with_exposed_provenance(launch.host_state as usize) }
+}
+
+unsafe extern "C" fn space_of(launch: &Launch, scratch: u64, pointer: u64) -> i32 {
+    // SAFETY: a kernel passes its own launch.
+    let state = unsafe { state(launch) };
+    // A structure passed by value is private, though it is read in place.
+    let is_argument = pointer.wrapping_sub(launch.args) < size_of_val(state.arguments) as u64;
+    match pointer.wrapping_sub(scratch) {
+        offset if offset < launch.private_offset => 1,
+        offset if offset < state.scratch_size || is_argument => 0,
+        _ => 2,
+    }
+}
+
+unsafe extern "C" fn print(
+    launch: &Launch,
+    _scratch: u64,
+    format: *const c_char,
+    mut next: *const u8,
+    count: u32,
+) -> i32 {
+    // SAFETY: a kernel passes strings where its format says so, or else faults as any C program.
+    let string = |address: *const c_char| {
+        (!address.is_null()).then(|| unsafe { CStr::from_ptr(address) }.to_bytes())
+    };
+    // SAFETY: the compiler lays out `count` arguments as `PrintfArg` describes.
+    let arguments = (0..count).map(move |_| unsafe {
+        let header = next.cast::<PrintfArg>().read_unaligned();
+        let (lanes, size) = (
+            next.add(size_of::<PrintfArg>()),
+            usize::from(header.lane_bytes) * usize::from(header.lanes),
+        );
+        next = lanes.add(size.next_multiple_of(8));
+        Argument {
+            is_float: header.is_float != 0,
+            lane_bytes: header.lane_bytes.into(),
+            bytes: std::slice::from_raw_parts(lanes, size),
+        }
+    });
+    // SAFETY: a kernel passes its own launch.
+    let printed = unsafe { state(launch) }.printed;
+    let outcome = cloison_os::panic::catch(|| {
+        let mut text = Vec::new();
+        let string_at = |address| string(std::ptr::with_exposed_provenance(address as usize));
+        let formatted = printf::format(&mut text, string(format)?, arguments, string_at);
+        printed?.append(&text, BUFFER_SIZE);
+        formatted
+    });
+    if matches!(outcome, Ok(Some(()))) { 0 } else { -1 }
+}

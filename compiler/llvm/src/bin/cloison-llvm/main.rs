@@ -1,0 +1,45 @@
+//! Compiles modules with the system's LLVM on behalf of one application.
+//!
+//! Its only argument, which is optional, is the library to load.
+
+mod library;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use cloison_llvm::protocol::{Kind, Message};
+use cloison_os::helper::{self, Channel};
+use library::Library;
+
+/// LLVM holds tens of megabytes, and starts again in tens of milliseconds.
+const IDLE_LIMIT: Duration = Duration::from_secs(10);
+
+/// LLVM recurses over long chains of instructions.
+const STACK_SIZE: usize = 256 << 20;
+
+fn main() -> ExitCode {
+    let Ok(channel) = helper::enter() else {
+        eprintln!("cloison-llvm is started by Cloison's OpenCL library, not by hand");
+        return ExitCode::from(2);
+    };
+    let server = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(move || serve(&channel));
+    match server.map(|thread| thread.join()) {
+        Ok(Ok(Ok(()))) => ExitCode::SUCCESS,
+        _ => ExitCode::FAILURE,
+    }
+}
+
+fn serve(channel: &Channel) -> io::Result<()> {
+    let library = match Library::find(std::env::args_os().nth(1).map(PathBuf::from)) {
+        Ok(library) => library,
+        Err(reason) => return Message::new(Kind::Failure, reason).send(channel),
+    };
+    Message::new(Kind::Ready, library.name.clone()).send(channel)?;
+    while helper::wait_for_any(&[channel], IDLE_LIMIT).is_some() {
+        let reply = library.compile(Message::receive(channel)?);
+        reply.unwrap_or_else(|reason| Message::new(Kind::Failure, reason)).send(channel)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! Turns LLVM's object file into an artefact.
+
+use cloison_native::{Architecture, Artefact, Error, Linker, Relocation, Symbol, Target};
+use object::read::elf::{ElfFile64, ElfSymbol64};
+use object::{
+    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget,
+    SectionFlags, elf,
+};
+
+use crate::protocol::FUNCTION;
+
+pub fn link(bytes: &[u8], architecture: Architecture, stack_size: u32) -> Result<Artefact, Error> {
+    let file = ElfFile64::<LittleEndian>::parse(bytes).map_err(bug)?;
+    let mut linker = Linker::new(architecture);
+    let mut placed = Vec::new();
+    for section in file.sections() {
+        if matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_ALLOC) != 0)
+        {
+            placed.push((
+                linker.append(section.data().map_err(bug)?, section.align() as usize),
+                section,
+            ));
+        }
+    }
+    let resolve = |symbol: ElfSymbol64<LittleEndian>| {
+        let name = symbol.name().map_err(bug)?;
+        let target = match placed.iter().find(|it| Some(it.1.index()) == symbol.section_index()) {
+            Some((start, _)) => Some(Target::Offset(start + symbol.address() as u32)),
+            None => Symbol::named(name).map(Target::Symbol),
+        };
+        target.ok_or_else(|| bug(format_args!("'{name}' is not defined")))
+    };
+    for (start, section) in &placed {
+        for (offset, relocation) in section.relocations() {
+            let known =
+                kind(architecture, relocation.flags()).map(|kind| (kind, relocation.target()));
+            let Some((kind, RelocationTarget::Symbol(symbol))) = known else {
+                return Err(bug(format_args!("{relocation:?} is not supported")));
+            };
+            let target = resolve(file.symbol_by_index(symbol).map_err(bug)?)?;
+            linker.relocate(start + offset as u32, kind, target, relocation.addend())?;
+        }
+    }
+    match file.symbol_by_name(FUNCTION).map(resolve).transpose()? {
+        Some(Target::Offset(entry)) => Ok(linker.finish(entry, stack_size)),
+        _ => Err(bug("there is no function")),
+    }
+}
+
+fn bug(reason: impl std::fmt::Display) -> Error {
+    Error::Bug(format!("in LLVM's object file: {reason}"))
+}
+
+fn kind(architecture: Architecture, flags: RelocationFlags) -> Option<Relocation> {
+    let RelocationFlags::Elf { r_type } = flags else { return None };
+    Some(match architecture {
+        Architecture::X86_64(_) => match r_type {
+            elf::R_X86_64_64 => Relocation::Absolute64,
+            elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => Relocation::Relative32,
+            _ => return None,
+        },
+        Architecture::Aarch64 => match r_type {
+            elf::R_AARCH64_ABS64 => Relocation::Absolute64,
+            elf::R_AARCH64_PREL32 => Relocation::Relative32,
+            elf::R_AARCH64_CALL26 | elf::R_AARCH64_JUMP26 => Relocation::Branch26,
+            elf::R_AARCH64_ADR_PREL_PG_HI21 => Relocation::Page21,
+            elf::R_AARCH64_ADD_ABS_LO12_NC | elf::R_AARCH64_LDST8_ABS_LO12_NC => {
+                Relocation::Low12 { shift: 0 }
+            }
+            elf::R_AARCH64_LDST16_ABS_LO12_NC => Relocation::Low12 { shift: 1 },
+            elf::R_AARCH64_LDST32_ABS_LO12_NC => Relocation::Low12 { shift: 2 },
+            elf::R_AARCH64_LDST64_ABS_LO12_NC => Relocation::Low12 { shift: 3 },
+            elf::R_AARCH64_LDST128_ABS_LO12_NC => Relocation::Low12 { shift: 4 },
+            _ => return None,
+        },
+    })
+}

@@ -1,0 +1,36 @@
+//! Which operations LLVM does well; the rest are expanded first.
+
+use cloison_ir::{BinOp, CastOp, Function, Inst, Op, Scalar};
+use cloison_native::{Machine, Support, X86Level};
+
+/// Whether masked loads and stores of 32-bit and 64-bit lanes are single instructions.
+pub fn has_masked_memory(machine: &Machine) -> bool {
+    machine.has(X86Level::Avx2)
+}
+
+pub fn of(machine: &Machine, func: &Function, inst: &Inst) -> Support {
+    let avx512 = machine.has(X86Level::Avx512);
+    let wide_lanes = |ty: cloison_ir::Type| ty.scalar.bits() >= 32;
+    let maskable = |ty| avx512 || has_masked_memory(machine) && wide_lanes(ty);
+    Support::from(match inst.op {
+        Op::Binary(BinOp::SMulHi | BinOp::UMulHi) => {
+            !inst.ty.is_vector() && inst.ty.scalar == Scalar::I64
+        }
+        // On x86, LLVM saturates one lane at a time.
+        Op::Cast(CastOp::FpToSi | CastOp::FpToUi) => !inst.ty.is_vector() || !machine.is_x86(),
+        Op::Cast(CastOp::HalfToFloat | CastOp::FloatToHalf) => {
+            !machine.is_x86() || machine.has(X86Level::Avx2)
+        }
+        Op::MaskedLoad(access) => maskable(inst.ty) && !access.volatile,
+        Op::MaskedStore(access) if access.volatile || !maskable(func.ty(inst.args[1])) => false,
+        Op::MaskedStore(_) if !machine.fast_masked_store => return Support::Slow,
+        Op::Gather { access, .. } => {
+            machine.fast_gather && inst.ty.lanes >= 4 && wide_lanes(inst.ty) && !access.volatile
+        }
+        Op::Scatter { access, .. } => {
+            let ty = func.ty(inst.args[2]);
+            avx512 && machine.fast_gather && ty.lanes >= 8 && wide_lanes(ty) && !access.volatile
+        }
+        _ => true,
+    })
+}

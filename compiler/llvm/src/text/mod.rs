@@ -1,0 +1,291 @@
+//! Writes a function as an LLVM module.
+//!
+//! The text goes straight to code generation, since the optimiser has done the rest. Except with
+//! AVX-512, vectors of conditions are held as lane masks: left as `<8 x i1>`, they would be packed
+//! and unpacked at every block boundary.
+
+mod compute;
+mod memory;
+mod syntax;
+
+use std::collections::BTreeSet;
+use std::fmt::{Arguments, Write};
+
+use cloison_ir::cfg::Cfg;
+use cloison_ir::*;
+use cloison_native::{Architecture, Error, Machine, MaskWidths, X86Level, constant_lanes};
+
+use crate::protocol::{FUNCTION, TUNING_GROUP};
+use syntax::{Operand, Spelled, list};
+
+/// Instruction selection and scheduling take time superlinear in the length of a block.
+const LONGEST_BLOCK: usize = 512;
+
+/// LLVM reports the size of a stack frame only as a warning, above this size.
+const SMALL_FRAME: u32 = 4096;
+
+struct Writer<'a> {
+    func: &'a Function,
+    /// Absent where the machine has registers for conditions.
+    masks: Option<MaskWidths>,
+    /// The instructions of the block in hand.
+    text: String,
+    /// Of the LLVM block in hand: a long block becomes several.
+    label: String,
+    names: u32,
+    values: Arena<Value, Option<Operand>>,
+    /// The comparisons behind the masks of this LLVM block.
+    comparisons: Vec<(Value, Operand)>,
+    /// What each block parameter's `phi` takes.
+    incoming: Arena<Value, Vec<String>>,
+    declarations: BTreeSet<String>,
+}
+
+pub fn module(func: &Function, machine: &Machine) -> Result<String, Error> {
+    let cfg = Cfg::of(func);
+    let mut writer = Writer {
+        func,
+        masks: (!machine.has(X86Level::Avx512)).then(|| MaskWidths::of(func, &cfg)),
+        text: String::new(),
+        label: String::new(),
+        names: 0,
+        values: func.values.table(None),
+        comparisons: Vec::new(),
+        incoming: func.values.table(Vec::new()),
+        declarations: BTreeSet::new(),
+    };
+    let bodies =
+        cfg.order.iter().map(|&block| writer.block(block)).collect::<Result<Vec<_>, _>>()?;
+
+    let (triple, features) = target(machine);
+    let params = list(func.blocks[Function::ENTRY].params.iter().map(|&it| writer.operand(it)));
+    let mut text = format!(
+        "target triple = \"{triple}\"\n\ndefine hidden void @{FUNCTION}({params}) #0 {TUNING_GROUP} {{\n"
+    );
+    for (&block, body) in cfg.order.iter().zip(bodies) {
+        let _ = writeln!(text, "{block:?}:");
+        for &param in func.blocks[block].params.iter().filter(|_| block != Function::ENTRY) {
+            let (ty, incoming) = (Spelled(writer.held_as(param)), list(&writer.incoming[param]));
+            let _ = writeln!(text, "  %{param:?} = phi {ty} {incoming}");
+        }
+        text += &body;
+    }
+    text += "}\n\n";
+    text.extend(writer.declarations);
+    let bits = machine.vector_bits();
+    let _ = write!(
+        text,
+        "\nattributes #0 = {{ nounwind null_pointer_is_valid \"probe-stack\"=\"inline-asm\" \
+         \"warn-stack-size\"=\"{SMALL_FRAME}\" \"target-features\"=\"{features}\" \
+         \"prefer-vector-width\"=\"{bits}\" \"min-legal-vector-width\"=\"{bits}\" }}\n\n\
+         !0 = !{{!\"branch_weights\", i32 1, i32 2000}}\n\
+         !1 = !{{!\"branch_weights\", i32 2000, i32 1}}\n"
+    );
+    Ok(text)
+}
+
+fn target(machine: &Machine) -> (&'static str, String) {
+    if machine.architecture == Architecture::Aarch64 {
+        return ("aarch64-unknown-linux-gnu", "+neon".into());
+    }
+    let features = [
+        (true, "+sse2,+cmov"),
+        (machine.has(X86Level::Sse42), ",+sse4.2,+popcnt"),
+        (machine.has(X86Level::Avx2), ",+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt"),
+        (machine.has(X86Level::Avx512), ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"),
+        (machine.fast_gather, ",+fast-gather"),
+    ];
+    ("x86_64-unknown-linux-gnu", features.iter().filter(|it| it.0).map(|it| it.1).collect())
+}
+
+impl Writer<'_> {
+    fn block(&mut self, block: Block) -> Result<String, Error> {
+        let data = &self.func.blocks[block];
+        self.label = format!("{block:?}");
+        self.comparisons.clear();
+        if block == Function::ENTRY {
+            for (slot, SlotData { size, align, .. }) in self.func.slots.iter() {
+                self.line(format_args!(
+                    "%{slot:?} = alloca [{size} x i8], align {}",
+                    align.max(&1)
+                ));
+            }
+        }
+        let pieces = data.insts.len().div_ceil(LONGEST_BLOCK).max(1);
+        for (index, piece) in
+            data.insts.chunks(data.insts.len().div_ceil(pieces).max(1)).enumerate()
+        {
+            if index > 0 {
+                // A plain branch would be merged away; this one emits nothing either.
+                let next = format!("{block:?}.{index}");
+                self.line(format_args!(
+                    "callbr void asm sideeffect \"\", \"\"() to label %{next} []"
+                ));
+                self.start_label(next);
+            }
+            for &value in piece.iter().filter(|&&it| constant_lanes(self.func, it).is_none()) {
+                self.values[value] = self.instruction(value)?;
+            }
+        }
+        self.terminator(&data.terminator);
+        Ok(std::mem::take(&mut self.text))
+    }
+
+    fn start_label(&mut self, label: String) {
+        let _ = writeln!(self.text, "{label}:");
+        self.label = label;
+        self.comparisons.clear();
+    }
+
+    fn terminator(&mut self, terminator: &Terminator) {
+        match terminator {
+            Terminator::Jump(edge) => self.jump(edge),
+            Terminator::Branch(condition, [taken, other]) => {
+                let condition = self.operand(*condition);
+                let weights = match [taken, other].map(|edge| self.func.blocks[edge.target].cold) {
+                    [true, false] => ", !prof !0",
+                    [false, true] => ", !prof !1",
+                    _ => "",
+                };
+                self.pass_arguments(taken);
+                // A `phi` cannot tell two edges from one block apart.
+                let detour = (taken.target == other.target).then(|| format!("{}.else", self.label));
+                let otherwise = detour.clone().unwrap_or_else(|| {
+                    self.pass_arguments(other);
+                    format!("{:?}", other.target)
+                });
+                let target = taken.target;
+                self.line(format_args!(
+                    "br {condition}, label %{target:?}, label %{otherwise}{weights}"
+                ));
+                if let Some(detour) = detour {
+                    self.start_label(detour);
+                    self.jump(other);
+                }
+            }
+            Terminator::Return(_) | Terminator::Unreachable => self.line(format_args!("ret void")),
+        }
+    }
+
+    fn jump(&mut self, edge: &Edge) {
+        self.pass_arguments(edge);
+        self.line(format_args!("br label %{:?}", edge.target));
+    }
+
+    fn pass_arguments(&mut self, edge: &Edge) {
+        for (&param, &arg) in self.func.blocks[edge.target].params.iter().zip(&edge.args) {
+            let arg = self.operand_as(arg, self.held_as(param).scalar);
+            self.incoming[param].push(format!("[ {}, %{} ]", arg.name, self.label));
+        }
+    }
+
+    fn instruction(&mut self, value: Value) -> Result<Option<Operand>, Error> {
+        let (inst, ty) = (&self.func.values[value], self.held_as(value));
+        Ok(Some(match (inst.op, &inst.args[..]) {
+            (Op::Unary(op), &[a]) => self.unary(op, ty, a),
+            (Op::Binary(op), &[a, b]) => self.binary(op, ty, a, b),
+            (Op::PtrAdd, &[pointer, bytes]) => self.pointer_add(pointer, bytes),
+            (Op::Fma, &[a, b, c]) => self.fma([a, b, c]),
+            (Op::ICmp(_) | Op::FCmp(_), &[a, b]) => self.compare(value, a, b),
+            (Op::Select, &[condition, a, b]) => self.select(ty, condition, a, b),
+            (Op::Cast(op), &[a]) => self.cast(op, ty, a),
+            (Op::Splat, &[lane]) => self.splat(ty, lane),
+            (Op::Build, lanes) => self.build(ty, lanes),
+            (Op::Extract(lane), &[vector]) => self.extract(inst.ty, vector, lane),
+            (Op::Insert(lane), &[vector, scalar]) => {
+                let vector = self.operand_as(vector, ty.scalar);
+                self.insert(vector, lane, scalar)
+            }
+            (Op::Shuffle(picks), &[a, b]) => self.shuffle(ty, &picks, a, b),
+            (Op::MaskBits, &[mask]) => self.mask_bits(mask),
+            (Op::SlotAddr(slot), _) => Operand { ty, name: format!("%{slot:?}") },
+            _ => return self.effect(inst),
+        }))
+    }
+
+    fn line(&mut self, text: Arguments) {
+        let _ = writeln!(self.text, "  {text}");
+    }
+
+    /// Names the result of an instruction whose type the IR lacks.
+    fn name(&mut self, text: Arguments) -> String {
+        self.names += 1;
+        let name = format!("%t{}", self.names);
+        self.line(format_args!("{name} = {text}"));
+        name
+    }
+
+    fn define(&mut self, ty: Type, text: Arguments) -> Operand {
+        if ty.is_void() {
+            self.line(text);
+            return Operand::poison(ty);
+        }
+        Operand { ty, name: self.name(text) }
+    }
+
+    fn intrinsic(&mut self, result: Type, name: Arguments, args: &[Operand]) -> Operand {
+        let (spelled, params) = (Spelled(result), list(args.iter().map(|arg| Spelled(arg.ty))));
+        self.declarations.insert(format!("declare {spelled} @llvm.{name}({params})\n"));
+        self.define(result, format_args!("call {spelled} @llvm.{name}({})", list(args)))
+    }
+
+    fn convert(&mut self, how: &str, to: Type, from: Operand) -> Operand {
+        if from.ty == to {
+            from
+        } else {
+            self.define(to, format_args!("{how} {from} to {}", Spelled(to)))
+        }
+    }
+
+    fn held_as(&self, value: Value) -> Type {
+        self.masks.as_ref().map_or(self.func.ty(value), |masks| masks.held_as(self.func, value))
+    }
+
+    fn operand(&mut self, value: Value) -> Operand {
+        self.operand_as(value, self.held_as(value).scalar)
+    }
+
+    /// `value`; if it is a vector of conditions, with lanes of type `lane`.
+    fn operand_as(&mut self, value: Value, lane: Scalar) -> Operand {
+        let (held, is_mask) = (self.held_as(value), MaskWidths::is_mask(self.func.ty(value)));
+        let ty = if is_mask { held.with_scalar(lane) } else { held };
+        if let Some(lanes) = constant_lanes(self.func, value) {
+            return Operand::constant(
+                ty,
+                &if is_mask { lanes.map(u64::wrapping_neg) } else { lanes },
+            );
+        }
+        let param = || Operand { ty: held, name: format!("%{value:?}") };
+        let mut operand = self.values[value].clone().unwrap_or_else(param);
+        if ty == held {
+            return operand;
+        }
+        if let Some((_, comparison)) = self.comparisons.iter().rfind(|it| it.0 == value) {
+            operand = comparison.clone();
+        } else if lane == Scalar::Bool {
+            return self.sign_of(operand);
+        }
+        self.convert(if lane > operand.ty.scalar { "sext" } else { "trunc" }, ty, operand)
+    }
+
+    fn sign_of(&mut self, mask: Operand) -> Operand {
+        self.define(
+            mask.ty.with_scalar(Scalar::Bool),
+            format_args!("icmp slt {mask}, zeroinitializer"),
+        )
+    }
+
+    /// `value` as `i1` lanes, for an instruction on lanes of type `user`.
+    fn condition(&mut self, value: Value, user: Scalar) -> Operand {
+        let is_direct = self.held_as(value).scalar == Scalar::Bool
+            || self.func.op(value).is_floating()
+            || self.comparisons.iter().any(|it| it.0 == value);
+        match Scalar::int_of_bits(user.bits()).filter(|_| !is_direct) {
+            Some(lane) => {
+                let mask = self.operand_as(value, lane);
+                self.sign_of(mask)
+            }
+            None => self.operand_as(value, Scalar::Bool),
+        }
+    }
+}

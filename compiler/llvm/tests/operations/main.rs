@@ -1,0 +1,7 @@
+//! Every operation, at every type and width, on both back ends against the IR's own evaluator.
+
+mod helper;
+mod lanes;
+mod lanewise;
+mod memory;
+mod suite;
