@@ -1,9 +1,22 @@
 //! The OpenCL C front end: source text in, IR and a build log out. It does no I/O.
 #![forbid(unsafe_code)]
 
+mod constant;
+mod diagnostics;
 mod features;
+mod lexer;
+pub mod limits;
+mod literal;
+mod lower;
 mod options;
+mod parse;
+mod preprocess;
 mod signature;
+mod source;
+mod symbol;
+mod token;
+mod tree;
+mod types;
 
 use cloison_ir::Module;
 
@@ -45,10 +58,16 @@ pub struct Output {
 
 /// Compiles one translation unit.
 pub fn compile(
-    _source: &[u8],
-    _options: &Options,
-    _includes: &dyn Includes,
-    _builtins: &dyn Builtins,
+    source: &[u8],
+    options: &Options,
+    includes: &dyn Includes,
+    builtins: &dyn Builtins,
 ) -> Output {
-    Output { module: None, log: "error: no front end\n".into(), depends_on_time: false }
+    let mut diagnostics = diagnostics::Diagnostics::new(options);
+    let input = preprocess::preprocess(source, options, includes, &mut diagnostics);
+    let depends_on_time = input.as_ref().is_ok_and(|input| input.depends_on_time);
+    let module = input
+        .and_then(|input| parse::parse(input, options, builtins, &mut diagnostics))
+        .and_then(|unit| lower::lower(&unit, options, &mut diagnostics));
+    Output { module: module.ok(), log: diagnostics.log, depends_on_time }
 }

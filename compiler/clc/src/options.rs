@@ -22,8 +22,6 @@ pub enum Mode {
     Executable,
     /// For a later link: every external definition too, and the undefined are imports.
     Object,
-    /// As `Object`, for the built-in library: `inline` definitions are exported as well.
-    Library,
 }
 
 /// A `-D` or `-U` option.

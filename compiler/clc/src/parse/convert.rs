@@ -1,0 +1,235 @@
+//! Implicit and explicit conversions.
+
+use cloison_ir::Space;
+
+use super::Parser;
+use crate::Elem;
+use crate::diagnostics::Result;
+use crate::source::Pos;
+use crate::tree::{ExprId, ExprKind};
+use crate::types::{Kind, Qualified, TypeId};
+
+/// How far an implicit conversion strays; overload resolution prefers the earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Exact,
+    AddsQualifier,
+    ToGeneric,
+    Promotion,
+    Conversion,
+    Splat,
+    // The rest draw a warning.
+    DropsQualifier,
+    OtherPointee,
+    /// Between an integer and a pointer; it never makes an overload viable.
+    IntegerPointer,
+}
+
+pub fn promoted(elem: Elem) -> Elem {
+    if elem < Elem::Int { Elem::Int } else { elem }
+}
+
+/// Whether a pointer to `inner` can become one to `outer` without a cast.
+pub fn encloses(outer: Space, inner: Space) -> bool {
+    outer == inner || (outer == Space::Generic && inner != Space::Constant)
+}
+
+impl Parser<'_> {
+    /// A conversion that is known to be allowed.
+    pub(super) fn convert(&mut self, mut id: ExprId, to: TypeId) -> ExprId {
+        let (from, pos) = (self.unit.ty(id), self.unit[id].pos);
+        if from == to {
+            return id;
+        }
+        if let (Some((elem, _)), None) = (to.as_vector(), from.as_vector()) {
+            if from == TypeId::BOOL {
+                // In a vector, true is all ones.
+                id = self.promote(id);
+                id = self.push(ExprKind::Negate(id), TypeId::INT, pos);
+            }
+            id = self.convert(id, TypeId::scalar(elem));
+        }
+        if let (ExprKind::Bits(bits), Some(from), Some(elem)) =
+            (&self.unit[id].kind, self.unit.ty(id).as_scalar(), to.as_scalar())
+        {
+            return self.bits(crate::constant::convert(*bits, from, elem), to, pos);
+        }
+        self.push(ExprKind::Convert(id), to, pos)
+    }
+
+    /// The integer promotions.
+    pub(super) fn promote(&mut self, id: ExprId) -> ExprId {
+        match self.unit.ty(id).as_scalar() {
+            Some(elem) => self.convert(id, TypeId::scalar(promoted(elem))),
+            None => id,
+        }
+    }
+
+    /// A constant zero, or that cast to plain `void*`.
+    pub(super) fn is_null(&self, id: ExprId) -> bool {
+        let is_plain_void = |to: Qualified| {
+            to.id == TypeId::VOID && matches!(to.quals.space(), Space::Private | Space::Generic)
+        };
+        match self.unit[id].kind {
+            ExprKind::Convert(inner)
+                if self.unit.types.pointee(self.unit.ty(id)).is_some_and(is_plain_void) =>
+            {
+                self.is_null(inner)
+            }
+            _ => self.unit.integer_constant(id) == Some(0),
+        }
+    }
+
+    /// Absent if there is no implicit conversion.
+    pub(super) fn rank(&self, id: ExprId, to: TypeId) -> Option<Rank> {
+        let from = self.unit.ty(id);
+        if from == to {
+            return Some(Rank::Exact);
+        }
+        Some(match (self.unit.types.kind(from), self.unit.types.kind(to)) {
+            (Kind::Numeric(a, 1), Kind::Numeric(b, 1)) => {
+                let is_promotion = promoted(a) == b || (a, b) == (Elem::Float, Elem::Double);
+                if is_promotion { Rank::Promotion } else { Rank::Conversion }
+            }
+            (Kind::Numeric(_, 1), Kind::Numeric(..)) => Rank::Splat,
+            (_, Kind::Pointer(_) | Kind::Event) if self.is_null(id) => Rank::Conversion,
+            (Kind::Pointer(from), Kind::Pointer(to)) => return self.pointer_rank(from, to),
+            (Kind::Pointer(_), Kind::Numeric(Elem::Bool, _)) => Rank::Conversion,
+            (Kind::Pointer(_), _) if to.is_integer() => Rank::IntegerPointer,
+            (_, Kind::Pointer(_)) if from.is_integer() => Rank::IntegerPointer,
+            (_, Kind::Sampler) if self.unit.integer_constant(id).is_some() => Rank::Conversion,
+            _ => return None,
+        })
+    }
+
+    fn pointer_rank(&self, from: Qualified, to: Qualified) -> Option<Rank> {
+        if !encloses(to.quals.space(), from.quals.space()) {
+            return None;
+        }
+        let is_same = match (self.unit.types.kind(from.id), self.unit.types.kind(to.id)) {
+            (Kind::Array(a, None), Kind::Array(b, _))
+            | (Kind::Array(a, _), Kind::Array(b, None)) => a == b,
+            _ => from.id == to.id,
+        };
+        let drops_const = from.quals.is_const && !to.quals.is_read_only();
+        Some(if !is_same && from.id != TypeId::VOID && to.id != TypeId::VOID {
+            Rank::OtherPointee
+        } else if drops_const || (from.quals.is_volatile && !to.quals.is_volatile) {
+            Rank::DropsQualifier
+        } else if !is_same {
+            Rank::Conversion
+        } else if from.quals.space != to.quals.space {
+            Rank::ToGeneric
+        } else {
+            Rank::AddsQualifier
+        })
+    }
+
+    /// The conversion of an assignment, an argument, an initialiser or a result.
+    pub(super) fn implicit(&mut self, id: ExprId, to: TypeId) -> Result<ExprId> {
+        let rank = self.rank(id, to);
+        if rank.is_none_or(|rank| rank >= Rank::DropsQualifier) {
+            let (from, pos) = (self.unit.ty(id), self.unit[id].pos);
+            let conversion = format!("{} to {}", self.show(from), self.show(to));
+            let problem = match rank {
+                None => return Err(self.inconvertible(from, to, pos)),
+                Some(Rank::DropsQualifier) => "drops a qualifier",
+                Some(Rank::OtherPointee) => "changes what the pointer points to",
+                _ => "should have a cast",
+            };
+            self.diagnostics.warning(pos, format_args!("converting {conversion} {problem}"));
+        }
+        Ok(self.convert(id, to))
+    }
+
+    fn inconvertible(
+        &mut self,
+        from: TypeId,
+        to: TypeId,
+        pos: Pos,
+    ) -> crate::diagnostics::Reported {
+        let error =
+            self.error(pos, format!("cannot convert {} to {}", self.show(from), self.show(to)));
+        if self.unit.types.is_pointer(from) && self.unit.types.is_pointer(to) {
+            self.diagnostics.hint("they point to different address spaces");
+        } else if from.as_vector().zip(to.as_vector()).is_some_and(|(a, b)| a.1 == b.1) {
+            let name = self.unit.types.name(to, &self.unit.symbols, false);
+            self.diagnostics.hint(format_args!("use convert_{name}() or as_{name}()"));
+        }
+        error
+    }
+
+    /// A cast.
+    pub(super) fn explicit(&mut self, id: ExprId, to: TypeId, pos: Pos) -> Result<ExprId> {
+        let (from, types) = (self.unit.ty(id), &self.unit.types);
+        let is_allowed = match (types.kind(from), types.kind(to)) {
+            (_, Kind::Void) => true,
+            (Kind::Pointer(a), Kind::Pointer(b)) if encloses(a.quals.space(), b.quals.space()) => {
+                true
+            }
+            (Kind::Numeric(_, 2..), _) if to.is_integer() && types.size(from) == types.size(to) => {
+                return Ok(self.push(ExprKind::Reinterpret(id), to, pos));
+            }
+            _ => self.rank(id, to).is_some(),
+        };
+        if is_allowed { Ok(self.convert(id, to)) } else { Err(self.inconvertible(from, to, pos)) }
+    }
+
+    /// `as_type`
+    pub(super) fn reinterpret(&mut self, mut id: ExprId, to: TypeId, pos: Pos) -> Result<ExprId> {
+        let from = self.unit.ty(id);
+        if self.unit.types.is_pointer(from) {
+            id = self.convert(id, TypeId::ULONG);
+        } else if from == TypeId::BOOL {
+            id = self.convert(id, TypeId::CHAR);
+        }
+        let types = &self.unit.types;
+        let are_numbers =
+            self.unit.ty(id).as_numeric().and(to.as_numeric()).is_some() && to != TypeId::BOOL;
+        if !are_numbers || types.size(from) != types.size(to) {
+            let (from, to) = (self.show(from), self.show(to));
+            return self.fail(
+                pos,
+                format_args!("cannot reinterpret {from} as {to}: they must be numbers of one size"),
+            );
+        }
+        Ok(self.push(ExprKind::Reinterpret(id), to, pos))
+    }
+
+    /// A vector from scalars and shorter vectors.
+    pub(super) fn vector_of(
+        &mut self,
+        ty: TypeId,
+        mut parts: Vec<ExprId>,
+        pos: Pos,
+    ) -> Result<ExprId> {
+        let (elem, lanes) = self.unit.lane_type(ty);
+        let mut given = 0;
+        for part in &mut parts {
+            let count = self.unit.lane_type(self.unit.ty(*part)).1;
+            *part = self.implicit(*part, TypeId::numeric(elem, count))?;
+            given += usize::from(count);
+        }
+        if given != usize::from(lanes) {
+            return self
+                .fail(pos, format!("{} has {lanes} components, but got {given}", self.show(ty)));
+        }
+        Ok(self.push(ExprKind::Vector(parts.into()), ty, pos))
+    }
+
+    /// Requires something that can be true or false.
+    pub(super) fn require_testable(&mut self, id: ExprId) -> Result<ExprId> {
+        let ty = self.unit.ty(id);
+        if ty.as_scalar().is_some() || self.unit.types.is_pointer(ty) {
+            return Ok(id);
+        }
+        let error = self.error(
+            self.unit[id].pos,
+            format!("a condition must be a scalar, not {}", self.show(ty)),
+        );
+        if ty.as_vector().is_some() {
+            self.diagnostics.hint("use any() or all()");
+        }
+        Err(error)
+    }
+}

@@ -1,0 +1,259 @@
+//! Declarations of types and variables.
+
+use cloison_ir::{Linkage, Space};
+
+use super::Parser;
+use super::declarator::{Declared, Naming};
+use super::scope::{Binding, FILE_DEPTH};
+use super::specifier::{Specifiers, Storage};
+use crate::diagnostics::Result;
+use crate::source::Pos;
+use crate::symbol::Symbol;
+use crate::token::{Keyword, Tok, Token};
+use crate::tree::{Local, LocalId, Statement, Static, StaticId};
+use crate::types::{Kind, Qualified, TypeId};
+use crate::{Version, limits};
+
+impl Parser<'_> {
+    pub(super) fn external_declaration(&mut self) -> Result<()> {
+        if self.eat(Tok::Semicolon) { Ok(()) } else { self.declaration() }
+    }
+
+    pub(super) fn declaration(&mut self) -> Result<()> {
+        if self.eat_keyword(Keyword::StaticAssert) {
+            return self.static_assertion();
+        }
+        let specifiers = self.specifiers()?;
+        if self.eat(Tok::Semicolon) {
+            return Ok(());
+        }
+        loop {
+            let mut declared = self.declarator(&specifiers, Naming::Required)?;
+            let name = declared.name.expect("the declarator requires a name");
+            if let Some(align) = declared.attributes.align {
+                declared.ty.quals = declared.ty.quals.aligned(align);
+            }
+            match (declared.parameters.take(), specifiers.storage) {
+                (Some(_), Storage::Typedef) => {
+                    return self.fail(name.pos, "OpenCL C has no function types");
+                }
+                (Some(parameters), _) => {
+                    let id = self.declare_function(name, &specifiers, &declared, &parameters)?;
+                    if self.kind() == Tok::LBrace {
+                        return self.define_function(id, name, &parameters);
+                    }
+                }
+                _ if specifiers.is_kernel || specifiers.is_inline => {
+                    return self.fail(name.pos, "only a function can be 'kernel' or 'inline'");
+                }
+                (None, Storage::Typedef) => self.typedef(name, declared.ty)?,
+                (None, _) => self.variable(name, &specifiers, &declared)?,
+            }
+            if !self.eat(Tok::Comma) {
+                return self.expect(Tok::Semicolon);
+            }
+        }
+    }
+
+    pub(super) fn static_assertion(&mut self) -> Result<()> {
+        self.expect(Tok::LParen)?;
+        let pos = self.pos();
+        let holds = self.integer_constant()? != 0;
+        let message = if self.eat(Tok::Comma) { self.string_bytes()? } else { Vec::new() };
+        self.expect(Tok::RParen)?;
+        if !holds {
+            self.error(
+                pos,
+                format_args!("static assertion failed: {}", String::from_utf8_lossy(&message)),
+            );
+        }
+        self.expect(Tok::Semicolon)
+    }
+
+    fn typedef(&mut self, name: Token, ty: Qualified) -> Result<()> {
+        if let Some(record) = self.unit.types.record_mut(ty.id) {
+            record.name.get_or_insert(name.symbol);
+        }
+        self.bind(name, Binding::Type(ty))
+    }
+
+    fn variable(
+        &mut self,
+        name: Token,
+        specifiers: &Specifiers,
+        declared: &Declared,
+    ) -> Result<()> {
+        let (mut ty, storage) = (declared.ty, specifiers.storage);
+        let is_persistent = self.scopes.depth == FILE_DEPTH || storage != Storage::None;
+        let kind = self.unit.types.kind(self.unit.types.innermost(ty.id));
+        let default = match kind {
+            _ if !is_persistent => Space::Private,
+            Kind::Sampler if ty.quals.is_const => Space::Constant,
+            _ => Space::Global,
+        };
+        let space = *ty.quals.space.get_or_insert(default);
+        let has_globals = self.options.version >= Version::V2_0;
+        let problem = match (kind, space) {
+            (Kind::Image(..), _) => Some("only a parameter can be an image"),
+            (Kind::Sampler, Space::Global | Space::Local) => {
+                Some("this sampler must be 'const' or 'constant'")
+            }
+            (Kind::Event, _) if space != Space::Private => {
+                Some("an event must be in private memory")
+            }
+            (_, Space::Constant) => None,
+            (_, Space::Global) if is_persistent && has_globals => None,
+            _ if is_persistent && has_globals => {
+                Some("a program-scope or static variable must be in global or constant memory")
+            }
+            _ if is_persistent => Some(
+                "a program-scope or static variable must be in constant memory, \
+                 or with -cl-std=CL2.0 or later in global memory",
+            ),
+            (_, Space::Global | Space::Generic) => {
+                Some("a function's variable must be in private, local or constant memory")
+            }
+            (_, Space::Local) if !self.body.is_kernel => {
+                Some("only a kernel can have a variable in local memory")
+            }
+            (_, Space::Local) if self.scopes.depth != FILE_DEPTH + 1 => {
+                Some("a variable in local memory must be in the outermost block of its kernel")
+            }
+            _ => None,
+        };
+        if let Some(problem) = problem {
+            return self.fail(name.pos, problem);
+        }
+        if space == Space::Private {
+            return self.private_variable(name, ty);
+        }
+        let id = self.declare_static(name, ty, storage)?;
+        self.bind(name, Binding::Static(id))?;
+        let has_initializer = self.eat(Tok::Assign);
+        if has_initializer {
+            if space == Space::Local {
+                return self
+                    .fail(name.pos, "a variable in local memory cannot have an initializer");
+            } else if self.unit.statics[id].value.is_some() {
+                return Err(self.redefinition(name, self.unit.statics[id].pos));
+            }
+            self.initialize_static(id)?;
+        } else if storage == Storage::Extern {
+            return Ok(());
+        } else if space == Space::Constant && self.unit.statics[id].value.is_none() {
+            return self.fail(name.pos, "a variable in constant memory needs an initializer");
+        }
+        let variable = &mut self.unit.statics[id];
+        if variable.linkage == Linkage::Import {
+            variable.linkage =
+                if declared.attributes.is_weak { Linkage::Weak } else { Linkage::Export };
+        }
+        self.layout_of(self.unit.statics[id].ty.id, name.pos, "a variable").map(drop)
+    }
+
+    /// A new variable, or the one that an earlier declaration of the name made.
+    fn declare_static(&mut self, name: Token, ty: Qualified, storage: Storage) -> Result<StaticId> {
+        let is_external = self.scopes.depth == FILE_DEPTH || storage == Storage::Extern;
+        if is_external && let Some(&id) = self.external_statics.get(&name.symbol) {
+            let old = self.unit.statics[id].ty;
+            let completed = match (self.unit.types.kind(old.id), self.unit.types.kind(ty.id)) {
+                _ if old.quals.space != ty.quals.space => None,
+                (Kind::Array(a, None), Kind::Array(b, _)) if a == b => Some(ty.id),
+                (Kind::Array(a, _), Kind::Array(b, None)) if a == b => Some(old.id),
+                _ => (old.id == ty.id).then_some(ty.id),
+            };
+            let Some(completed) = completed else {
+                return Err(self.conflict(name, self.unit.statics[id].pos));
+            };
+            self.unit.statics[id].ty.id = completed;
+            return Ok(id);
+        }
+        let text = match self.body.name.filter(|_| !is_external) {
+            Some(function) => format!("{}.{}", self.text(function), self.text(name.symbol)),
+            None => self.text(name.symbol),
+        };
+        let is_visible = is_external && storage != Storage::Static && ty.id != TypeId::SAMPLER;
+        let linkage = if is_visible || storage == Storage::Extern {
+            Linkage::Import
+        } else {
+            Linkage::Internal
+        };
+        let id =
+            self.unit.statics.push(Static { name: text, ty, pos: name.pos, linkage, value: None });
+        if is_external {
+            self.external_statics.insert(name.symbol, id);
+        }
+        Ok(id)
+    }
+
+    pub(super) fn conflict(&mut self, name: Token, previous: Pos) -> crate::diagnostics::Reported {
+        let error =
+            self.error(name.pos, format!("conflicting types for '{}'", self.text(name.symbol)));
+        self.diagnostics.note(previous, "the previous declaration is here");
+        error
+    }
+
+    /// Reads an initialiser, and gives its value to a variable in constant or global memory.
+    pub(super) fn initialize_static(&mut self, id: StaticId) -> Result<()> {
+        let (first_expr, pos) = (self.unit.exprs.len(), self.pos());
+        let mut ty = self.unit.statics[id].ty.id;
+        let outer = std::mem::replace(&mut self.in_static_initializer, true);
+        let initializer = self.initializer(&mut ty);
+        self.in_static_initializer = outer;
+        let initializer = initializer?;
+        self.unit.statics[id].ty.id = ty;
+        let ends = initializer
+            .parts
+            .iter()
+            .map(|&(at, part)| at + self.unit.types.size(self.unit.ty(part)));
+        self.spend_initial_bytes(ends.max().unwrap_or(0), pos)?;
+        match self.unit.image_of(&initializer) {
+            Ok(image) => self.unit.statics[id].value = Some(image),
+            Err(part) => {
+                return self.fail(self.unit[part].pos, "this initializer is not a constant");
+            }
+        }
+        self.unit.exprs.truncate(first_expr);
+        Ok(())
+    }
+
+    pub(super) fn spend_initial_bytes(&mut self, bytes: u32, pos: Pos) -> Result<()> {
+        self.initial_bytes += u64::from(bytes);
+        if self.initial_bytes > limits::INITIAL_BYTES {
+            let message =
+                format!("initial values exceed the limit of {} MiB", limits::INITIAL_BYTES >> 20);
+            return Err(self.diagnostics.fatal(pos, message));
+        }
+        Ok(())
+    }
+
+    pub(super) fn new_local(
+        &mut self,
+        name: Option<Symbol>,
+        mut ty: Qualified,
+        pos: Pos,
+    ) -> LocalId {
+        ty.quals.space = Some(Space::Private);
+        let local =
+            Local { name, ty, pos, is_address_taken: false, is_assigned: false, constant: None };
+        self.unit.locals.push(local)
+    }
+
+    fn private_variable(&mut self, name: Token, mut ty: Qualified) -> Result<()> {
+        let id = self.new_local(Some(name.symbol), ty, name.pos);
+        self.bind(name, Binding::Local(id))?;
+        let initializer =
+            if self.eat(Tok::Assign) { Some(self.initializer(&mut ty.id)?) } else { None };
+        self.layout_of(ty.id, name.pos, "a variable")?;
+        self.unit.locals[id].ty.id = ty.id;
+        if let Some([(_, value)]) = initializer.as_ref().map(|initializer| &initializer.parts[..])
+            && ty.quals.is_const
+            && !ty.quals.is_volatile
+            && !self.unit.types.is_aggregate(ty.id)
+        {
+            self.unit.locals[id].constant = self.unit.evaluate(*value);
+        }
+        self.body.statements.push(Statement::Declare(id, initializer));
+        Ok(())
+    }
+}

@@ -1,0 +1,272 @@
+//! Declarators: the pointers, arrays and parameters around a declared name.
+
+use cloison_ir::Space;
+use smallvec::SmallVec;
+
+use super::Parser;
+use super::attribute::Attributes;
+use super::specifier::{Alias, Specifiers, Storage};
+use crate::diagnostics::Result;
+use crate::limits;
+use crate::source::Pos;
+use crate::token::{Keyword, Tok, Token};
+use crate::types::{Kind, Qualified, Quals, TypeId};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Naming {
+    Required,
+    Optional,
+    Absent,
+}
+
+pub struct Declared {
+    pub name: Option<Token>,
+    pub pos: Pos,
+    /// Of a function, the result.
+    pub ty: Qualified,
+    /// Present if it is a function.
+    pub parameters: Option<Parameters>,
+    /// With those of the specifiers.
+    pub attributes: Attributes,
+    /// The qualifiers in the brackets of a parameter that is written as an array.
+    bracket_quals: Quals,
+}
+
+#[derive(Default)]
+pub struct Parameters {
+    pub list: Vec<Parameter>,
+    pub is_variadic: bool,
+}
+
+pub struct Parameter {
+    pub name: Option<Token>,
+    pub pos: Pos,
+    pub ty: Qualified,
+    /// The type that the specifiers gave, and how they wrote it.
+    pub base: (TypeId, Option<Alias>),
+}
+
+enum Derivation {
+    Pointer(Quals),
+    Array(Option<i128>, Quals),
+    Function(Parameters),
+}
+
+/// From the name outward.
+type Derivations = SmallVec<[(Derivation, Pos); 2]>;
+
+impl Parser<'_> {
+    pub(super) fn declarator(
+        &mut self,
+        specifiers: &Specifiers,
+        naming: Naming,
+    ) -> Result<Declared> {
+        let mut declared = Declared {
+            name: None,
+            pos: self.pos(),
+            ty: specifiers.ty,
+            parameters: None,
+            attributes: specifiers.attributes.clone(),
+            bracket_quals: Quals::default(),
+        };
+        let mut derivations = Derivations::new();
+        self.derivations(naming, &mut declared, &mut derivations)?;
+        if let Some(lanes) = declared.attributes.vector_lanes {
+            let Some(elem) = declared.ty.id.as_scalar().filter(|&elem| elem != crate::Elem::Bool)
+            else {
+                return self.fail(declared.pos, "a vector's elements must be numbers");
+            };
+            declared.ty.id = TypeId::numeric(elem, lanes);
+        }
+        if derivations.len() + self.unit.types.depth(declared.ty.id) > limits::NESTING as usize {
+            return Err(self.too_nested());
+        }
+        while let Some((derivation, pos)) = derivations.pop() {
+            match derivation {
+                _ if declared.parameters.is_some() => {
+                    return self.fail(pos, "OpenCL C has no pointers to functions");
+                }
+                Derivation::Pointer(quals) => {
+                    declared.ty = self.pointer_to(declared.ty, pos)?.with(quals)
+                }
+                Derivation::Array(length, quals) => {
+                    declared.ty.id = self.array_of(declared.ty.id, length, pos)?;
+                    declared.bracket_quals = quals;
+                }
+                Derivation::Function(parameters) => declared.parameters = Some(parameters),
+            }
+        }
+        Ok(declared)
+    }
+
+    fn pointer_to(&mut self, mut to: Qualified, pos: Pos) -> Result<TypeId> {
+        if matches!(self.unit.types.kind(to.id), Kind::Image(..) | Kind::Sampler) {
+            return self.fail(pos, "OpenCL C has no pointers to images or samplers");
+        }
+        let default = if self.has_generic_space() { Space::Generic } else { Space::Private };
+        to.quals.space.get_or_insert(default);
+        Ok(self.unit.types.pointer(to))
+    }
+
+    pub(super) fn array_of(
+        &mut self,
+        element: TypeId,
+        length: Option<i128>,
+        pos: Pos,
+    ) -> Result<TypeId> {
+        if matches!(self.unit.types.kind(element), Kind::Image(..) | Kind::Sampler) {
+            return self.fail(pos, "OpenCL C has no arrays of images or samplers");
+        }
+        let size = self.layout_of(element, pos, "an array's elements")?.size;
+        self.object_size(length.unwrap_or(0) * i128::from(size.max(1)), pos)?;
+        Ok(self.unit.types.array(element, length.map(|length| length as u32)))
+    }
+
+    fn derivations(
+        &mut self,
+        naming: Naming,
+        declared: &mut Declared,
+        found: &mut Derivations,
+    ) -> Result<()> {
+        let mut pointers = Derivations::new();
+        self.attributes(&mut declared.attributes)?;
+        while self.kind() == Tok::Star {
+            let pos = self.advance().pos;
+            pointers.push((Derivation::Pointer(self.qualifiers(&mut declared.attributes)?), pos));
+        }
+        if self.kind() == Tok::Name && naming != Naming::Absent {
+            let name = self.advance();
+            (declared.name, declared.pos) = (Some(name), name.pos);
+        } else if self.kind() == Tok::LParen
+            && (naming == Naming::Required || !self.parameters_are_next())
+        {
+            self.advance();
+            self.nested(|parser| parser.derivations(naming, declared, found))?;
+            self.expect(Tok::RParen)?;
+        } else if self.kind() == Tok::Caret {
+            return self.fail(self.pos(), "blocks are not supported");
+        } else if naming == Naming::Required {
+            return Err(self.unexpected("a name"));
+        }
+        loop {
+            let pos = self.pos();
+            let derivation = if self.eat(Tok::LBracket) {
+                self.array_suffix()?
+            } else if self.eat(Tok::LParen) {
+                Derivation::Function(self.nested(|parser| parser.parameters())?)
+            } else {
+                break;
+            };
+            found.push((derivation, pos));
+        }
+        found.extend(pointers.into_iter().rev());
+        self.attributes(&mut declared.attributes)
+    }
+
+    fn parameters_are_next(&mut self) -> bool {
+        self.ahead(1).kind == Tok::RParen || self.begins_type(self.ahead(1))
+    }
+
+    fn qualifiers(&mut self, attributes: &mut Attributes) -> Result<Quals> {
+        let mut quals = Quals::default();
+        loop {
+            self.attributes(attributes)?;
+            if !self.qualifier(&mut quals)? {
+                return Ok(quals);
+            }
+        }
+    }
+
+    fn array_suffix(&mut self) -> Result<Derivation> {
+        self.eat_keyword(Keyword::Static);
+        let quals = self.qualifiers(&mut Attributes::default())?;
+        self.eat_keyword(Keyword::Static);
+        if self.eat(Tok::RBracket) {
+            return Ok(Derivation::Array(None, quals));
+        }
+        let pos = self.pos();
+        let size = self.assignment_value()?;
+        let length = match self.unit.integer_constant(size) {
+            None if self.unit.ty(size).is_integer() => {
+                return self.fail(
+                    pos,
+                    "OpenCL C has no variable-length arrays: the size must be a constant",
+                );
+            }
+            None => return self.fail(pos, "an array's size must be an integer"),
+            Some(..0) => return self.fail(pos, "an array's size cannot be negative"),
+            Some(length) => length,
+        };
+        if length == 0 {
+            self.diagnostics.warning(pos, "an array of size zero is an extension");
+        }
+        self.expect(Tok::RBracket)?;
+        Ok(Derivation::Array(Some(length), quals))
+    }
+
+    fn parameters(&mut self) -> Result<Parameters> {
+        let mut parameters = Parameters::default();
+        while self.kind() != Tok::RParen || !parameters.list.is_empty() {
+            parameters.is_variadic = self.eat(Tok::Ellipsis);
+            if parameters.is_variadic {
+                break;
+            }
+            let parameter = self.parameter()?;
+            if parameter.ty.id != TypeId::VOID {
+                parameters.list.push(parameter);
+            } else if parameter.name.is_some()
+                || !parameters.list.is_empty()
+                || self.kind() != Tok::RParen
+            {
+                return self.fail(parameter.pos, "a parameter cannot have the type 'void'");
+            }
+            if !self.eat(Tok::Comma) {
+                break;
+            }
+        }
+        self.expect(Tok::RParen)?;
+        Ok(parameters)
+    }
+
+    fn parameter(&mut self) -> Result<Parameter> {
+        let specifiers = self.specifiers()?;
+        if specifiers.storage != Storage::None {
+            return self.fail(specifiers.pos, "a parameter cannot have a storage class");
+        }
+        let Declared { name, pos, mut ty, parameters, bracket_quals, .. } =
+            self.declarator(&specifiers, Naming::Optional)?;
+        if parameters.is_some() {
+            return self.fail(pos, "OpenCL C has no pointers to functions");
+        }
+        match self.unit.types.kind(ty.id) {
+            Kind::Array(element, _) => {
+                ty = self.pointer_to(element.with(ty.quals), pos)?.with(bracket_quals)
+            }
+            Kind::Image(..) => {
+                ty.quals.space = ty.quals.space.filter(|&space| space != Space::Global)
+            }
+            _ => {}
+        }
+        if ty.quals.space() != Space::Private {
+            return self
+                .fail(pos, "a parameter cannot have an address space; what it points to can");
+        }
+        Ok(Parameter { name, pos, ty, base: (specifiers.ty.id, specifiers.alias) })
+    }
+
+    pub(super) fn type_name(&mut self) -> Result<Qualified> {
+        let specifiers = self.specifiers()?;
+        let declared = self.declarator(&specifiers, Naming::Absent)?;
+        if declared.parameters.is_some() || specifiers.storage != Storage::None {
+            return self.fail(specifiers.pos, "expected the type of an object");
+        }
+        Ok(declared.ty)
+    }
+
+    pub(super) fn parenthesized_type(&mut self) -> Result<Qualified> {
+        self.expect(Tok::LParen)?;
+        let ty = self.type_name()?;
+        self.expect(Tok::RParen)?;
+        Ok(ty)
+    }
+}

@@ -1,0 +1,263 @@
+//! Functions that no table of overloads can describe: `as_type`, `printf` and Clang's `__builtin_`s.
+
+use cloison_ir::Space;
+
+use super::Parser;
+use super::scope::Binding;
+use crate::Elem;
+use crate::diagnostics::Result;
+use crate::literal::float_bits;
+use crate::source::Pos;
+use crate::token::{Tok, Token};
+use crate::tree::{ExprId, ExprKind};
+use crate::types::{Kind, Quals, TypeId};
+
+#[derive(Clone, Copy)]
+enum Intrinsic {
+    As(TypeId),
+    Printf,
+    AsType,
+    ConvertVector,
+    ShuffleVector,
+    Expect,
+    Assume,
+    Unreachable,
+    OffsetOf,
+    IsConstant,
+    TypesCompatible,
+    ChooseExpr,
+    Infinity(Elem),
+    NotANumber(Elem),
+    CopyMemory,
+    FillMemory,
+}
+
+fn intrinsic_named(name: &[u8]) -> Option<Intrinsic> {
+    use Intrinsic::*;
+    if let Some(ty) = name.strip_prefix(b"as_") {
+        return Some(As(match ty {
+            b"size_t" | b"uintptr_t" => TypeId::ULONG,
+            b"ptrdiff_t" | b"intptr_t" => TypeId::LONG,
+            _ => Elem::parse(str::from_utf8(ty).ok()?)
+                .map(|(elem, lanes)| TypeId::numeric(elem, lanes))?,
+        }));
+    } else if name == b"printf" {
+        return Some(Printf);
+    }
+    Some(match name.strip_prefix(b"__builtin_")? {
+        b"astype" => AsType,
+        b"convertvector" => ConvertVector,
+        b"shufflevector" => ShuffleVector,
+        b"expect" => Expect,
+        b"assume" => Assume,
+        b"unreachable" => Unreachable,
+        b"offsetof" => OffsetOf,
+        b"constant_p" => IsConstant,
+        b"types_compatible_p" => TypesCompatible,
+        b"choose_expr" => ChooseExpr,
+        b"inff" | b"huge_valf" => Infinity(Elem::Float),
+        b"inf" | b"huge_val" => Infinity(Elem::Double),
+        b"nanf" => NotANumber(Elem::Float),
+        b"nan" => NotANumber(Elem::Double),
+        b"memcpy" | b"memmove" => CopyMemory,
+        b"memset" => FillMemory,
+        _ => return None,
+    })
+}
+
+pub fn is_intrinsic(name: &[u8]) -> bool {
+    intrinsic_named(name).is_some()
+}
+
+impl Parser<'_> {
+    /// Reads the rest of a call, if `name` is an intrinsic.
+    pub(super) fn intrinsic(&mut self, name: Token) -> Result<Option<ExprId>> {
+        let Some(intrinsic) = intrinsic_named(self.unit.symbols.bytes(name.symbol)) else {
+            return Ok(None);
+        };
+        if self.lookup(name.symbol) == Binding::Function {
+            // Programs declare `printf` for themselves, and mean the built-in one.
+            let defines = |&id| self.unit.functions[id].body.is_some();
+            if !matches!(intrinsic, Intrinsic::Printf)
+                || self.functions.get(&name.symbol).is_some_and(|ids| ids.iter().any(defines))
+            {
+                return Ok(None);
+            }
+        }
+        self.nested(|parser| parser.intrinsic_call(intrinsic, name)).map(Some)
+    }
+
+    fn exact_arguments<const N: usize>(&mut self, name: Token) -> Result<[ExprId; N]> {
+        self.arguments()?.try_into().map_err(|given: Vec<_>| {
+            let message = format!(
+                "'{}' takes {N} argument(s), but got {}",
+                self.text(name.symbol),
+                given.len()
+            );
+            self.error(name.pos, message)
+        })
+    }
+
+    /// `(first, second)`
+    fn pair<A, B>(
+        &mut self,
+        first: fn(&mut Self) -> Result<A>,
+        second: impl FnOnce(&mut Self, &A) -> Result<B>,
+    ) -> Result<(A, B)> {
+        self.expect(Tok::LParen)?;
+        let a = first(self)?;
+        self.expect(Tok::Comma)?;
+        let b = second(self, &a)?;
+        self.expect(Tok::RParen)?;
+        Ok((a, b))
+    }
+
+    fn intrinsic_call(&mut self, intrinsic: Intrinsic, name: Token) -> Result<ExprId> {
+        let pos = name.pos;
+        Ok(match intrinsic {
+            Intrinsic::As(ty) => {
+                let [value] = self.exact_arguments(name)?;
+                self.reinterpret(value, ty, pos)?
+            }
+            Intrinsic::Printf => self.printf(pos)?,
+            Intrinsic::AsType => {
+                let (value, ty) =
+                    self.pair(Self::assignment_value, |parser, _| parser.type_name())?;
+                self.reinterpret(value, ty.id, pos)?
+            }
+            Intrinsic::ConvertVector => {
+                let (value, ty) =
+                    self.pair(Self::assignment_value, |parser, _| parser.type_name())?;
+                if self
+                    .unit
+                    .ty(value)
+                    .as_vector()
+                    .zip(ty.id.as_vector())
+                    .is_none_or(|(a, b)| a.1 != b.1)
+                {
+                    return self.fail(pos, "'__builtin_convertvector' takes vectors of one length");
+                }
+                self.convert(value, ty.id)
+            }
+            Intrinsic::ShuffleVector => self.shuffle_vector(pos)?,
+            Intrinsic::Expect => {
+                let [value, _] = self.exact_arguments(name)?;
+                self.implicit(value, TypeId::LONG)?
+            }
+            Intrinsic::Assume => {
+                self.exact_arguments::<1>(name).map(|_| self.bits(0, TypeId::VOID, pos))?
+            }
+            Intrinsic::Unreachable => self
+                .exact_arguments::<0>(name)
+                .map(|_| self.push(ExprKind::Unreachable, TypeId::VOID, pos))?,
+            Intrinsic::OffsetOf => {
+                self.pair(Self::type_name, |parser, ty| parser.offset_of(ty.id, pos))?.1
+            }
+            Intrinsic::IsConstant => {
+                let [value] = self.exact_arguments(name)?;
+                self.bits(self.unit.evaluate(value).is_some().into(), TypeId::INT, pos)
+            }
+            Intrinsic::TypesCompatible => {
+                let (a, b) = self.pair(Self::type_name, |parser, _| parser.type_name())?;
+                self.bits((a.id == b.id).into(), TypeId::INT, pos)
+            }
+            Intrinsic::ChooseExpr => {
+                let choose = |parser: &mut Self, &condition: &i128| {
+                    let if_true = parser.assignment()?;
+                    parser.expect(Tok::Comma)?;
+                    parser
+                        .assignment()
+                        .map(|if_false| if condition != 0 { if_true } else { if_false })
+                };
+                self.pair(Self::integer_constant, choose)?.1
+            }
+            Intrinsic::Infinity(elem) => {
+                self.exact_arguments::<0>(name)?;
+                self.bits(float_bits(f64::INFINITY, elem), TypeId::scalar(elem), pos)
+            }
+            Intrinsic::NotANumber(elem) => {
+                self.exact_arguments::<1>(name)?;
+                self.bits(float_bits(f64::NAN, elem), TypeId::scalar(elem), pos)
+            }
+            Intrinsic::CopyMemory | Intrinsic::FillMemory => {
+                let [to, from, bytes] = self.exact_arguments(name)?;
+                let (to, bytes) = (self.require_pointer(to)?, self.implicit(bytes, TypeId::ULONG)?);
+                let kind = match intrinsic {
+                    Intrinsic::CopyMemory => {
+                        ExprKind::CopyMemory([to, self.require_pointer(from)?, bytes])
+                    }
+                    _ => ExprKind::FillMemory([to, self.implicit(from, TypeId::CHAR)?, bytes]),
+                };
+                self.push(kind, self.unit.ty(to), pos)
+            }
+        })
+    }
+
+    fn require_pointer(&mut self, id: ExprId) -> Result<ExprId> {
+        self.deref(id, self.unit[id].pos).map(|_| id)
+    }
+
+    fn printf(&mut self, pos: Pos) -> Result<ExprId> {
+        let mut arguments = self.arguments()?;
+        let Some((format, values)) = arguments.split_first_mut() else {
+            return self.fail(pos, "'printf' needs a format");
+        };
+        let text = self.unit.types.pointer(TypeId::CHAR.with(Quals::in_space(Space::Constant)));
+        *format = self.implicit(*format, text)?;
+        for value in values {
+            let ty = self.unit.ty(*value);
+            *value = match self.unit.types.kind(ty) {
+                Kind::Numeric(elem, 1) if elem.is_float() => {
+                    self.convert(*value, TypeId::scalar(Elem::Double))
+                }
+                Kind::Numeric(..) | Kind::Pointer(_) => self.promote(*value),
+                _ => {
+                    return self.fail(
+                        self.unit[*value].pos,
+                        format!("'printf' cannot print {}", self.show(ty)),
+                    );
+                }
+            };
+        }
+        Ok(self.push(ExprKind::Printf(arguments.into()), TypeId::INT, pos))
+    }
+
+    /// Measures `&((ty*)0)->member…`.
+    fn offset_of(&mut self, ty: TypeId, pos: Pos) -> Result<ExprId> {
+        let pointer = self.unit.types.pointer(ty.into());
+        let null = self.bits(0, pointer, pos);
+        let (object, name) = (self.deref(null, pos)?, self.expect_name("the name of a member")?);
+        let member = self.member(object, name)?;
+        let member = self.postfix_chain(member)?;
+        let address = self.address_of(member, pos)?;
+        Ok(self.convert(address, TypeId::ULONG))
+    }
+
+    fn shuffle_vector(&mut self, pos: Pos) -> Result<ExprId> {
+        const USAGE: &str = "'__builtin_shufflevector' takes two vectors of one type, and 2, 3, 4, 8 or 16 constant indices";
+        let arguments = self.arguments()?;
+        let [a, b, ref indices @ ..] = arguments[..] else { return self.fail(pos, USAGE) };
+        let vector = self.unit.ty(a).as_vector().filter(|_| self.unit.ty(a) == self.unit.ty(b));
+        let (Some((elem, lanes)), 2..=4 | 8 | 16) = (vector, indices.len()) else {
+            return self.fail(pos, USAGE);
+        };
+        let sources = [self.temporary(a), self.temporary(b)];
+        let mut parts = Vec::new();
+        for &index in indices {
+            let Some(index @ ..32) = self.unit.integer_constant(index).map(|index| index.max(0))
+            else {
+                return self.fail(pos, USAGE);
+            };
+            let (literal, local) = sources[usize::from(index >= lanes.into())];
+            let source = self.push_object(ExprKind::Local(local), self.unit[literal].ty, pos, true);
+            let lane = self.swizzle(source, &[index as u8 % lanes], pos);
+            parts.push(self.value(lane)?);
+        }
+        let mut result = self.vector_of(TypeId::numeric(elem, parts.len() as u8), parts, pos)?;
+        for (literal, _) in sources.into_iter().rev() {
+            let first = self.value(literal)?;
+            result = self.push(ExprKind::Comma(first, result), self.unit.ty(result), pos);
+        }
+        Ok(result)
+    }
+}

@@ -1,0 +1,239 @@
+//! Predefined macros. Each is made when its name is first met, so unused ones cost nothing.
+
+use std::borrow::Cow;
+use std::f64::consts;
+use std::time::SystemTime;
+
+use super::Preprocessor;
+use super::expand::Macro;
+use crate::source::Pos;
+use crate::symbol::Symbol;
+use crate::token::{Tok, Token};
+use crate::{DEVICE_VERSION, EXTENSIONS, FEATURES, Options, Version, literal};
+
+/// A macro whose value depends on where it is used, or an operator that counts as defined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Computed {
+    File,
+    Line,
+    Counter,
+    Date,
+    Time,
+    Pragma,
+    HasInclude,
+    HasAttribute,
+    HasBuiltin,
+    HasFeature,
+}
+
+impl Preprocessor<'_> {
+    pub(super) fn predefined(&mut self, symbol: Symbol) -> Option<Macro> {
+        let name = str::from_utf8(self.out.symbols.bytes(symbol)).ok()?;
+        let text = match name {
+            "kernel_exec" | "__kernel_exec" => "(X, T) __kernel \
+                __attribute__((work_group_size_hint(X, 1, 1))) __attribute__((vec_type_hint(T)))"
+                .into(),
+            "ATOMIC_VAR_INIT" => "(value) (value)".into(),
+            // Most names are the program's own, and are turned away here.
+            _ if !name.starts_with(|c: char| c.is_ascii_uppercase() || c == '_')
+                && !name.starts_with("cl_") =>
+            {
+                return None;
+            }
+            _ if let Some(computed) = computed(name) => {
+                return Some(Macro { computed: Some(computed), ..Macro::default() });
+            }
+            _ => format!(" {}", value(name, self.options)?),
+        };
+        let tokens = self.tokenize(text.as_bytes(), Pos(0));
+        Some(Macro { pos: None, ..self.read_macro(tokens, Pos(0)).ok()? })
+    }
+
+    pub(super) fn compute(&mut self, computed: Computed, name: Token) -> Token {
+        let sources = &self.diagnostics.sources;
+        let (kind, text) = match computed {
+            Computed::File => (
+                Tok::String,
+                literal::quote(sources.names[sources.place(name.pos).name].as_bytes()),
+            ),
+            Computed::Line => (Tok::Number, sources.place(name.pos).line.to_string().into_bytes()),
+            Computed::Counter => {
+                self.counter += 1;
+                (Tok::Number, (self.counter - 1).to_string().into_bytes())
+            }
+            Computed::Date | Computed::Time => {
+                self.out.depends_on_time = true;
+                let seconds = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |age| age.as_secs());
+                let text = if computed == Computed::Date { date(seconds) } else { time(seconds) };
+                (Tok::String, literal::quote(text.as_bytes()))
+            }
+            _ => return name,
+        };
+        self.make_token(kind, &text, name.pos)
+    }
+}
+
+fn computed(name: &str) -> Option<Computed> {
+    Some(match name {
+        "__FILE__" => Computed::File,
+        "__LINE__" => Computed::Line,
+        "__COUNTER__" => Computed::Counter,
+        "__DATE__" => Computed::Date,
+        "__TIME__" => Computed::Time,
+        "_Pragma" => Computed::Pragma,
+        "__has_include" => Computed::HasInclude,
+        "__has_attribute" => Computed::HasAttribute,
+        "__has_builtin" => Computed::HasBuiltin,
+        "__has_feature" | "__has_extension" => Computed::HasFeature,
+        _ => return None,
+    })
+}
+
+fn value(name: &str, options: &Options) -> Option<Cow<'static, str>> {
+    // OpenCL C 2.0 has the features without their macros; Clang defines them there too.
+    let has_features = options.version >= Version::V2_0;
+    Some(match name {
+        "__OPENCL_VERSION__" => DEVICE_VERSION.to_string().into(),
+        "__OPENCL_C_VERSION__" => (options.version as u32).to_string().into(),
+        "__FAST_RELAXED_MATH__" if options.fast_relaxed_math => "1".into(),
+        "__FINITE_MATH_ONLY__" => u8::from(options.finite_math).to_string().into(),
+        _ if EXTENSIONS.contains(&name) || (has_features && FEATURES.contains(&name)) => "1".into(),
+        _ if let Some(rest) = name.strip_prefix("M_") => math_constant(rest)?.into(),
+        _ if let Some(code) = name.strip_prefix("CLK_").and_then(image_format) => {
+            code.to_string().into()
+        }
+        _ => fixed_value(name)?.into(),
+    })
+}
+
+fn math_constant(name: &str) -> Option<String> {
+    // The suffix `L` keeps a constant double under `-cl-single-precision-constant`.
+    let (name, suffix) = match name.rsplit_once('_') {
+        Some((stem, "F")) => (stem, 'f'),
+        Some((stem, "H")) => (stem, 'h'),
+        _ => (name, 'L'),
+    };
+    let value = match name {
+        "E" => consts::E,
+        "LOG2E" => consts::LOG2_E,
+        "LOG10E" => consts::LOG10_E,
+        "LN2" => consts::LN_2,
+        "LN10" => consts::LN_10,
+        "PI" => consts::PI,
+        "PI_2" => consts::FRAC_PI_2,
+        "PI_4" => consts::FRAC_PI_4,
+        "1_PI" => consts::FRAC_1_PI,
+        "2_PI" => consts::FRAC_2_PI,
+        "2_SQRTPI" => consts::FRAC_2_SQRT_PI,
+        "SQRT2" => consts::SQRT_2,
+        "SQRT1_2" => consts::FRAC_1_SQRT_2,
+        _ => return None,
+    };
+    Some(format!("{value}{suffix}"))
+}
+
+/// The API's number for a channel order or a channel type.
+fn image_format(name: &str) -> Option<usize> {
+    const ORDERS: &str = "R A RG RA RGB RGBA BGRA ARGB INTENSITY LUMINANCE Rx RGx RGBx DEPTH \
+        DEPTH_STENCIL sRGB sRGBx sRGBA sBGRA ABGR";
+    const TYPES: &str = "SNORM_INT8 SNORM_INT16 UNORM_INT8 UNORM_INT16 UNORM_SHORT_565 \
+        UNORM_SHORT_555 UNORM_INT_101010 SIGNED_INT8 SIGNED_INT16 SIGNED_INT32 UNSIGNED_INT8 \
+        UNSIGNED_INT16 UNSIGNED_INT32 HALF_FLOAT FLOAT UNORM_INT24 UNORM_INT_101010_2";
+    let find = |names: &str, first| Some(first + names.split(' ').position(|n| n == name)?);
+    find(ORDERS, 0x10b0).or_else(|| find(TYPES, 0x10d0))
+}
+
+fn fixed_value(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "CL_VERSION_1_0" => "100",
+        "CL_VERSION_1_1" => "110",
+        "CL_VERSION_1_2" => "120",
+        "CL_VERSION_2_0" => "200",
+        "CL_VERSION_3_0" => "300",
+        "CL_VERSION_3_1" => "310",
+        "__ENDIAN_LITTLE__" | "__LITTLE_ENDIAN__" | "__IMAGE_SUPPORT__" => "1",
+        "__STDC__" | "__LP64__" | "__cloison__" => "1",
+        "__STDC_VERSION__" => "199901L",
+        "NULL" => "((void*)0)",
+        "CHAR_BIT" | "__CHAR_BIT__" => "8",
+        "CHAR_MAX" | "SCHAR_MAX" => "127",
+        "CHAR_MIN" | "SCHAR_MIN" => "(-128)",
+        "UCHAR_MAX" => "255",
+        "SHRT_MAX" => "32767",
+        "SHRT_MIN" => "(-32768)",
+        "USHRT_MAX" => "65535",
+        "INT_MAX" | "__INT_MAX__" | "FP_ILOGBNAN" => "2147483647",
+        "INT_MIN" | "FP_ILOGB0" => "(-2147483647-1)",
+        "UINT_MAX" => "0xffffffff",
+        "LONG_MAX" => "0x7fffffffffffffffL",
+        "LONG_MIN" => "(-0x7fffffffffffffffL-1)",
+        "ULONG_MAX" => "0xffffffffffffffffUL",
+        "FLT_DIG" => "6",
+        "FLT_MANT_DIG" => "24",
+        "FLT_MAX_10_EXP" => "38",
+        "FLT_MAX_EXP" => "128",
+        "FLT_MIN_10_EXP" => "(-37)",
+        "FLT_MIN_EXP" => "(-125)",
+        "FLT_MAX" | "MAXFLOAT" | "__FLT_MAX__" => "0x1.fffffep127f",
+        "FLT_MIN" => "0x1.0p-126f",
+        "FLT_EPSILON" => "0x1.0p-23f",
+        "DBL_DIG" => "15",
+        "DBL_MANT_DIG" => "53",
+        "DBL_MAX_10_EXP" => "308",
+        "DBL_MAX_EXP" => "1024",
+        "DBL_MIN_10_EXP" => "(-307)",
+        "DBL_MIN_EXP" => "(-1021)",
+        "DBL_MAX" => "0x1.fffffffffffffp1023L",
+        "DBL_MIN" => "0x1.0p-1022L",
+        "DBL_EPSILON" => "0x1.0p-52L",
+        "HALF_DIG" => "3",
+        "HALF_MANT_DIG" => "11",
+        "HALF_MAX_10_EXP" => "4",
+        "HALF_MAX_EXP" => "16",
+        "HALF_MIN_10_EXP" => "(-4)",
+        "HALF_MIN_EXP" => "(-13)",
+        "HALF_MAX" => "0x1.ffcp15h",
+        "HALF_MIN" => "0x1.0p-14h",
+        "HALF_EPSILON" => "0x1.0p-10h",
+        "FLT_RADIX" | "DBL_RADIX" | "HALF_RADIX" => "2",
+        "INFINITY" | "HUGE_VALF" => "(__builtin_inff())",
+        "HUGE_VAL" => "(__builtin_inf())",
+        "NAN" => "as_float(0x7fffffff)",
+        "CLK_LOCAL_MEM_FENCE" => "1",
+        "CLK_GLOBAL_MEM_FENCE" => "2",
+        "CLK_IMAGE_MEM_FENCE" => "4",
+        "CLK_NORMALIZED_COORDS_FALSE" | "CLK_ADDRESS_NONE" => "0",
+        "CLK_NORMALIZED_COORDS_TRUE" => "1",
+        "CLK_ADDRESS_CLAMP_TO_EDGE" => "2",
+        "CLK_ADDRESS_CLAMP" => "4",
+        "CLK_ADDRESS_REPEAT" => "6",
+        "CLK_ADDRESS_MIRRORED_REPEAT" => "8",
+        "CLK_FILTER_NEAREST" => "0x10",
+        "CLK_FILTER_LINEAR" => "0x20",
+        "ATOMIC_FLAG_INIT" => "0",
+        _ => return None,
+    })
+}
+
+/// In UTC, as `__DATE__` spells it.
+fn date(seconds: u64) -> String {
+    let is_leap = |year: u64| {
+        year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400))
+    };
+    let (mut year, mut month, mut day) = (1970, 0, seconds / 86_400);
+    loop {
+        let length =
+            [31, 28 + u64::from(is_leap(year)), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31][month];
+        if day < length {
+            let name = &"JanFebMarAprMayJunJulAugSepOctNovDec"[month * 3..][..3];
+            return format!("{name} {:2} {year}", day + 1);
+        }
+        day -= length;
+        month = (month + 1) % 12;
+        year += u64::from(month == 0);
+    }
+}
+
+fn time(seconds: u64) -> String {
+    format!("{:02}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60)
+}

@@ -1,0 +1,169 @@
+//! The text of a translation unit's files, and places in it.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+/// An offset into all the files, laid end to end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pos(pub u32);
+
+pub type FileId = usize;
+
+pub struct File {
+    /// Indexes [`Sources::names`].
+    pub name: usize,
+    pub start: Pos,
+    /// With every line ending as `\n`, the last too, and continued lines joined.
+    pub text: Rc<[u8]>,
+    /// Where each line of the original begins in `text`.
+    line_starts: Vec<u32>,
+    /// From `#line`, in the order of the file.
+    renumberings: Vec<Renumbering>,
+}
+
+struct Renumbering {
+    first_index: usize,
+    number: u32,
+    name: usize,
+}
+
+/// A position as people count it, after `#line`.
+pub struct Place {
+    pub name: usize,
+    pub line: u32,
+    pub column: u32,
+}
+
+#[derive(Default)]
+pub struct Sources {
+    pub files: Vec<File>,
+    pub names: Vec<String>,
+}
+
+impl Sources {
+    pub fn add(&mut self, name: &str, bytes: &[u8]) -> FileId {
+        let start = self.files.last().map_or(0, |last| last.start.0 + last.text.len() as u32);
+        let (text, line_starts) = normalise(&decode(bytes));
+        self.names.push(name.to_owned());
+        self.files.push(File {
+            name: self.names.len() - 1,
+            start: Pos(start),
+            text: text.into(),
+            line_starts,
+            renumberings: Vec::new(),
+        });
+        self.files.len() - 1
+    }
+
+    fn find(&self, pos: Pos) -> (FileId, usize) {
+        let id = self.files.partition_point(|file| file.start <= pos) - 1;
+        let file = &self.files[id];
+        (id, file.line_starts.partition_point(|&start| start <= pos.0 - file.start.0) - 1)
+    }
+
+    pub fn place(&self, pos: Pos) -> Place {
+        let (id, index) = self.find(pos);
+        let file = &self.files[id];
+        let column = pos.0 - file.start.0 - file.line_starts[index] + 1;
+        let earlier = file.renumberings.partition_point(|entry| entry.first_index <= index);
+        match file.renumberings[..earlier].last() {
+            Some(entry) => {
+                let line = entry.number.saturating_add((index - entry.first_index) as u32);
+                Place { name: entry.name, line, column }
+            }
+            None => Place { name: file.name, line: index as u32 + 1, column },
+        }
+    }
+
+    /// The line that holds `pos`, without its ending.
+    pub fn line_text(&self, pos: Pos) -> &[u8] {
+        let (id, index) = self.find(pos);
+        let file = &self.files[id];
+        let end = file.line_starts.get(index + 1).map_or(file.text.len(), |&next| next as usize);
+        let line = &file.text[file.line_starts[index] as usize..end];
+        line.strip_suffix(b"\n").unwrap_or(line)
+    }
+
+    /// The position after a token, if it is spelled at `pos` and not made by a macro.
+    pub fn end_of(&self, pos: Pos, spelling: &[u8]) -> Pos {
+        let file = &self.files[self.find(pos).0];
+        let is_there = file.text[(pos.0 - file.start.0) as usize..].starts_with(spelling);
+        Pos(pos.0 + if is_there { spelling.len() as u32 } else { 0 })
+    }
+
+    /// Gives the line after that of `pos` a number, and perhaps a file name.
+    pub fn renumber(&mut self, pos: Pos, number: u32, name: Option<String>) {
+        let current = self.place(pos).name;
+        let name = match name {
+            Some(name) if name != self.names[current] => {
+                self.names.push(name);
+                self.names.len() - 1
+            }
+            _ => current,
+        };
+        let (id, index) = self.find(pos);
+        let renumberings = &mut self.files[id].renumberings;
+        // A file that is read again repeats its directives.
+        if renumberings.last().is_none_or(|last| last.first_index <= index) {
+            renumberings.push(Renumbering { first_index: index + 1, number, name });
+        }
+    }
+}
+
+/// Drops a byte-order mark, and turns UTF-16 into UTF-8. Other encodings pass as they are.
+fn decode(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
+        Cow::Owned(String::from_utf16_lossy(&units).into_bytes())
+    };
+    match bytes {
+        [0xef, 0xbb, 0xbf, rest @ ..] => Cow::Borrowed(rest),
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => Cow::Borrowed(bytes),
+    }
+}
+
+/// C's first two phases of translation: line endings, trigraphs and continued lines.
+fn normalise(mut rest: &[u8]) -> (Vec<u8>, Vec<u32>) {
+    let mut text = Vec::with_capacity(rest.len() + 1);
+    let mut line_starts = vec![0];
+    while let Some(at) = rest.iter().position(|&b| matches!(b, b'\n' | b'\r' | b'\\' | b'?')) {
+        text.extend_from_slice(&rest[..at]);
+        let byte;
+        (byte, rest) = match &rest[at..] {
+            [b'?', b'?', third, after @ ..] if let Some(byte) = trigraph(*third) => (byte, after),
+            _ if let Some(after) = strip_line_ending(&rest[at..]) => (b'\n', after),
+            _ => (rest[at], &rest[at + 1..]),
+        };
+        if byte == b'\\' {
+            let blanks = rest.iter().take_while(|&&b| b == b' ' || b == b'\t').count();
+            if let Some(after) = strip_line_ending(&rest[blanks..]) {
+                rest = after;
+                line_starts.push(text.len() as u32);
+                continue;
+            }
+        }
+        text.push(byte);
+        if byte == b'\n' && !rest.is_empty() {
+            line_starts.push(text.len() as u32);
+        }
+    }
+    text.extend_from_slice(rest);
+    if text.last() != Some(&b'\n') {
+        text.push(b'\n');
+    }
+    (text, line_starts)
+}
+
+fn strip_line_ending(bytes: &[u8]) -> Option<&[u8]> {
+    match bytes {
+        [b'\r', b'\r', b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] => Some(rest),
+        [b'\n' | b'\r', rest @ ..] => Some(rest),
+        _ => None,
+    }
+}
+
+fn trigraph(third: u8) -> Option<u8> {
+    b"=/'()!<>-".iter().position(|&b| b == third).map(|index| b"#\\^[]|{}~"[index])
+}

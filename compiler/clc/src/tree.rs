@@ -1,0 +1,286 @@
+//! A checked translation unit. Every conversion is explicit, and statements are labels and jumps.
+
+use cloison_ir::{Arena, Id, KernelArg, Linkage};
+use smallvec::SmallVec;
+
+use crate::source::Pos;
+use crate::symbol::{Symbol, Symbols};
+use crate::types::{Qualified, TypeId, Types};
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub struct $name(pub u32);
+
+        impl Id for $name {
+            fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids!(ExprId, LocalId, StaticId, FunctionId, Label);
+
+#[derive(Default)]
+pub struct Unit {
+    pub symbols: Symbols,
+    pub types: Types,
+    pub exprs: Vec<Expr>,
+    pub locals: Arena<LocalId, Local>,
+    pub statics: Arena<StaticId, Static>,
+    pub functions: Arena<FunctionId, Function>,
+}
+
+impl std::ops::Index<ExprId> for Unit {
+    type Output = Expr;
+
+    fn index(&self, id: ExprId) -> &Expr {
+        &self.exprs[id.index()]
+    }
+}
+
+impl Unit {
+    pub fn ty(&self, id: ExprId) -> TypeId {
+        self[id].ty.id
+    }
+
+    /// The name of a function in the IR.
+    pub fn link_name(&self, function: &Function) -> String {
+        let name = self.symbols.text(function.name);
+        if !function.is_overloadable || function.kernel.is_some() {
+            return name.into_owned();
+        }
+        let params = function.params.iter().map(|&id| self.types.name(id, &self.symbols, false));
+        format!("{name}({})", params.collect::<Vec<_>>().join(","))
+    }
+}
+
+/// A parameter, a private variable or a compound literal.
+pub struct Local {
+    pub name: Option<Symbol>,
+    pub ty: Qualified,
+    pub pos: Pos,
+    pub is_address_taken: bool,
+    /// It, or a part of it, is assigned to after its initialisation.
+    pub is_assigned: bool,
+    /// The initialiser of a `const` variable, if that is a constant.
+    pub constant: Option<Constant>,
+}
+
+/// A variable or string in constant, global or local memory.
+pub struct Static {
+    pub name: String,
+    pub ty: Qualified,
+    pub pos: Pos,
+    /// `Import` until it is defined.
+    pub linkage: Linkage,
+    /// Absent if it has no initialiser.
+    pub value: Option<Image>,
+}
+
+/// The first bytes of an initial value, and the addresses among them.
+#[derive(Clone, Default)]
+pub struct Image {
+    pub bytes: Vec<u8>,
+    /// By offset.
+    pub addresses: std::collections::BTreeMap<u32, (StaticId, i64)>,
+}
+
+/// The value of a constant expression.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Constant {
+    /// A scalar as it is in memory, zero-extended; or a pointer that is only a number.
+    Bits(u64),
+    Vector(Vec<u64>),
+    Address(StaticId, i64),
+}
+
+pub struct Function {
+    pub name: Symbol,
+    pub pos: Pos,
+    pub result: TypeId,
+    pub params: SmallVec<[TypeId; 4]>,
+    pub is_overloadable: bool,
+    pub is_static: bool,
+    /// Some declaration says `inline`, or `weak`.
+    pub is_replaceable: bool,
+    /// Every declaration says `inline` and none `extern`, so no other unit needs it.
+    pub is_inline_only: bool,
+    pub is_builtin: bool,
+    pub kernel: Option<Box<KernelInfo>>,
+    pub body: Option<Box<Body>>,
+}
+
+#[derive(Default)]
+pub struct KernelInfo {
+    pub args: Vec<KernelArg>,
+    pub required_local_size: Option<[u32; 3]>,
+    pub attributes: Vec<String>,
+}
+
+pub struct Body {
+    /// The function's locals are these ids, parameters first.
+    pub locals: std::ops::Range<u32>,
+    pub label_count: u32,
+    pub statements: Vec<Statement>,
+    pub end: Pos,
+}
+
+pub enum Statement {
+    Evaluate(ExprId),
+    /// A declaration, which gives the variable a new value or none.
+    Declare(LocalId, Option<Initializer>),
+    Label(Label),
+    Goto(Label),
+    Branch(ExprId, Label, Label),
+    Switch(Box<Switch>),
+    Return(Option<ExprId>),
+    Unreachable,
+}
+
+pub struct Switch {
+    pub value: ExprId,
+    pub cases: Vec<Case>,
+    /// Without a `default`, the end of the statement.
+    pub default: Label,
+    pub has_default: bool,
+}
+
+/// The values from `first` to `last`.
+#[derive(Clone, Copy)]
+pub struct Case {
+    pub first: i128,
+    pub last: i128,
+    pub label: Label,
+    pub pos: Pos,
+}
+
+#[derive(Default)]
+pub struct Initializer {
+    /// Values and their offsets; a later one may overwrite an earlier one.
+    pub parts: SmallVec<[(u32, ExprId); 2]>,
+    /// The parts may leave bytes out, which must be zero.
+    pub has_gaps: bool,
+}
+
+pub struct Expr {
+    pub kind: ExprKind,
+    /// Only an object has qualifiers.
+    pub ty: Qualified,
+    pub pos: Pos,
+    /// The height of the tree, which bounds the recursion over it.
+    pub depth: u16,
+    pub is_lvalue: bool,
+}
+
+pub enum ExprKind {
+    // Objects. A member or swizzle of a value is among them, though it is no lvalue.
+    Local(LocalId),
+    Static(StaticId),
+    Deref(ExprId),
+    /// At this offset.
+    Member(ExprId, u32),
+    /// Of an array that has not decayed to a pointer, or of a vector in memory.
+    Element(ExprId, ExprId),
+    /// Of a vector that is not itself a swizzle.
+    Swizzle(ExprId, Lanes),
+    CompoundLiteral(LocalId, Box<Initializer>),
+
+    // Values.
+    /// A scalar as it is in memory; or zero, of any type that is not an aggregate.
+    Bits(u64),
+    Load(ExprId),
+    AddressOf(ExprId),
+    /// Between scalars and pointers, from a vector's lane type to the vector, lane by lane between
+    /// vectors, or to `void`.
+    Convert(ExprId),
+    /// `as_type`
+    Reinterpret(ExprId),
+    /// The lanes of these scalars and vectors, in order.
+    Vector(Box<[ExprId]>),
+    Negate(ExprId),
+    Complement(ExprId),
+    /// On operands of the result's type. The flag allows contraction.
+    Arithmetic(Arithmetic, ExprId, ExprId, bool),
+    /// On operands of one type.
+    Compare(Comparison, ExprId, ExprId),
+    /// `&&` if the flag is set, else `||`; on scalars, or on the results of vector comparisons.
+    Logical(bool, ExprId, ExprId),
+    /// A pointer plus, or if the flag is set minus, an integer of any type.
+    Offset(ExprId, ExprId, bool),
+    Difference(ExprId, ExprId),
+    /// With a vector condition, the top bit of each lane selects.
+    Conditional(ExprId, ExprId, ExprId),
+    Assign(ExprId, ExprId),
+    /// Assigns a value that is computed from `Current`, and gives the old value if the flag is set.
+    Update(ExprId, ExprId, bool),
+    /// The value of the target of the innermost `Update`.
+    Current,
+    Comma(ExprId, ExprId),
+    Call(FunctionId, Box<[ExprId]>),
+    Printf(Box<[ExprId]>),
+    /// `(to, from, bytes)`
+    CopyMemory([ExprId; 3]),
+    /// `(to, byte, bytes)`
+    FillMemory([ExprId; 3]),
+    /// GNU's statement expression.
+    Block(Box<(Vec<Statement>, Option<ExprId>)>),
+    Unreachable,
+}
+
+impl ExprKind {
+    pub fn is_object(&self) -> bool {
+        use ExprKind::*;
+        matches!(self, Local(_) | Static(_) | Deref(_) | CompoundLiteral(..))
+            || matches!(self, Member(..) | Element(..) | Swizzle(..))
+    }
+}
+
+/// Up to sixteen lane numbers; the type tells how many.
+#[derive(Clone, Copy, Default)]
+pub struct Lanes(u64);
+
+impl Lanes {
+    pub fn get(self, index: u8) -> u8 {
+        (self.0 >> (index * 4)) as u8 & 15
+    }
+
+    pub fn list(self, count: u8) -> SmallVec<[u8; 16]> {
+        (0..count).map(|index| self.get(index)).collect()
+    }
+}
+
+impl FromIterator<u8> for Lanes {
+    fn from_iter<I: IntoIterator<Item = u8>>(lanes: I) -> Self {
+        Self(lanes.into_iter().zip(0..16).map(|(lane, index)| u64::from(lane) << (index * 4)).sum())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    And,
+    Or,
+    Xor,
+    ShiftLeft,
+    ShiftRight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
