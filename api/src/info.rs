@@ -51,6 +51,11 @@ impl InfoOut {
         Self { size, value, size_ret }
     }
 
+    /// The bytes that the answer may take, unless only its size is asked for.
+    pub fn room(&self) -> Option<usize> {
+        (!self.value.is_null()).then_some(self.size)
+    }
+
     /// Answers with an array. Too little room is `CL_INVALID_VALUE`, and nothing is written.
     pub fn slice<T: Plain>(self, values: &[T]) -> ClResult {
         let bytes = bytes_of(values);
@@ -67,6 +72,24 @@ impl InfoOut {
     /// Answers with one value. Name its type (`value::<cl_uint>(1)`): it sets the answer's size.
     pub fn value<T: Plain>(self, value: T) -> ClResult {
         self.slice(&[value])
+    }
+
+    /// Answers `CL_PROGRAM_BINARIES`, for which the caller passes a place to copy each binary to.
+    ///
+    /// # Safety
+    /// Each of those pointers is null or has room for its binary.
+    pub unsafe fn binaries(self, binaries: &[&[u8]]) -> ClResult {
+        let size = binaries.len() * size_of::<*mut u8>();
+        ClError::require(self.value.is_null() || size <= self.size, CL_INVALID_VALUE)?;
+        // SAFETY: `new`'s promise, the check above, and the caller's promise.
+        unsafe {
+            let targets = slice_or_empty(self.value.cast::<*mut u8>(), binaries.len());
+            for (target, binary) in targets.iter().zip(binaries).filter(|it| !it.0.is_null()) {
+                target.copy_from(binary.as_ptr(), binary.len());
+            }
+            write_optional(self.size_ret, size);
+        }
+        Ok(())
     }
 
     pub fn bool(self, value: bool) -> ClResult {

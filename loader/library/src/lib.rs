@@ -7,7 +7,7 @@ use cloison_api::*;
 use cloison_loader::startup::{self, Parts};
 use cloison_loader::{call, dispatch};
 
-static PARTS: Parts = Parts { platform: || cl_platform_id::NULL, layers: cloison_layers::install };
+static PARTS: Parts = Parts { platform: cloison_device::platform, layers: cloison_layers::install };
 
 macro_rules! export {
     ([hidden] $($rest:tt)*) => {};
@@ -27,7 +27,10 @@ macro_rules! export {
             // SAFETY: the application's promise about its arguments.
             unsafe {
                 let direct: Option<fns::$name> = direct!($dispatch $name $($arg)*);
-                direct.unwrap_or(through_layers)($($arg),*)
+                match direct {
+                    Some(vendor) => vendor($($arg),*),
+                    None => through_layers($($arg),*),
+                }
             }
         }
     };

@@ -1,0 +1,33 @@
+//! `libcloison_icd.so`: the CPU device, with the exports through which a loader finds it.
+#![allow(non_snake_case)]
+
+use cloison_api::*;
+
+macro_rules! export {
+    ($name:ident = $slot:ident($($arg:ident: $type:ty),*) -> $ret:ty) => {
+        /// # Safety
+        /// The arguments are as `cl_khr_icd` demands.
+        #[unsafe(no_mangle)]
+        pub unsafe extern "system" fn $name($($arg: $type),*) -> $ret {
+            cloison_config::report_problems();
+            let function = cloison_device::dispatch().$slot;
+            // SAFETY: the caller's promise.
+            function.map(|function| unsafe { function($($arg),*) }).unwrap_or_default()
+        }
+    };
+}
+
+export! {
+    clIcdGetPlatformIDsKHR =
+        clGetPlatformIDs(room: cl_uint, platforms: *mut cl_platform_id, total: *mut cl_uint) -> cl_int
+}
+
+export! {
+    clGetExtensionFunctionAddress = clGetExtensionFunctionAddress(name: *const c_char) -> *mut c_void
+}
+
+export! {
+    clGetPlatformInfo = clGetPlatformInfo(
+        platform: cl_platform_id, name: cl_uint, size: usize, value: *mut c_void, size_ret: *mut usize
+    ) -> cl_int
+}

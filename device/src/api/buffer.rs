@@ -1,0 +1,241 @@
+//! Buffers, and the commands that move their bytes.
+
+use super::memory::{has_properties, map, transfer};
+use super::prelude::geometry::{Rect, overlap};
+use super::prelude::*;
+use crate::raw::transfer::{Pattern, Place, Transfer};
+
+pub unsafe fn clCreateBuffer(
+    context: &Shared<Context>,
+    flags: cl_mem_flags,
+    size: usize,
+    host: *mut c_void,
+) -> ClResult<cl_mem> {
+    // SAFETY: the caller's promise; a list of properties may be null.
+    unsafe {
+        clCreateBufferWithProperties(
+            context,
+            PropertyList::read(std::ptr::null()),
+            flags,
+            size,
+            host,
+        )
+    }
+}
+
+pub unsafe fn clCreateBufferWithProperties(
+    context: &Shared<Context>,
+    properties: PropertyList<cl_mem_properties>,
+    flags: cl_mem_flags,
+    size: usize,
+    host: *mut c_void,
+) -> ClResult<cl_mem> {
+    let has_properties = has_properties(properties)?;
+    check_flags(flags)?;
+    require(limits::allows_allocation(size), CL_INVALID_BUFFER_SIZE)?;
+    let mut mem = Mem::allocate(context, flags, size, host.expose_provenance())?;
+    mem.has_properties = has_properties;
+    if flags & CL_MEM_COPY_HOST_PTR != 0 {
+        let copy = Transfer::flat(host.expose_provenance(), mem.address, size);
+        // SAFETY: both sides outlive this call, in which the command ends.
+        unsafe { transfer(CL_COMMAND_WRITE_BUFFER, copy, &[]) }.run_now(context)?;
+    }
+    Ok(give(Object::new(mem)))
+}
+
+pub unsafe fn clCreateSubBuffer(
+    buffer: &Shared<Mem>,
+    flags: cl_mem_flags,
+    create_type: cl_buffer_create_type,
+    info: *const c_void,
+) -> ClResult<cl_mem> {
+    require(buffer.image.is_none() && buffer.parent().is_none(), CL_INVALID_MEM_OBJECT)?;
+    require(create_type == CL_BUFFER_CREATE_TYPE_REGION, CL_INVALID_VALUE)?;
+    // SAFETY: for this type, `info` is null or a region.
+    let region = unsafe { read_optional(info.cast()) }.ok_or(ClError(CL_INVALID_VALUE))?;
+    Mem::sub_buffer(buffer, flags, region).map(give)
+}
+
+#[inline]
+pub unsafe fn clEnqueueReadBuffer(
+    queue: &Shared<Queue>,
+    buffer: &Shared<Mem>,
+    blocking: bool,
+    offset: usize,
+    size: usize,
+    host: *mut c_void,
+    events: Events,
+) -> ClResult {
+    let source = buffer.as_buffer_in(&queue.context)?.range(offset, size)?;
+    let copy = Transfer::flat(source, host_address(host)?, size);
+    buffer.allow(HostAccess::Read)?;
+    // SAFETY: the application keeps its memory until the command has ended.
+    events.enqueue(queue, unsafe { transfer(CL_COMMAND_READ_BUFFER, copy, &[buffer]) }, blocking)
+}
+
+#[inline]
+pub unsafe fn clEnqueueWriteBuffer(
+    queue: &Shared<Queue>,
+    buffer: &Shared<Mem>,
+    blocking: bool,
+    offset: usize,
+    size: usize,
+    host: *const c_void,
+    events: Events,
+) -> ClResult {
+    let target = buffer.as_buffer_in(&queue.context)?.range(offset, size)?;
+    let copy = Transfer::flat(host_address(host)?, target, size);
+    buffer.allow(HostAccess::Write)?;
+    // SAFETY: the application keeps its memory until the command has ended.
+    events.enqueue(queue, unsafe { transfer(CL_COMMAND_WRITE_BUFFER, copy, &[buffer]) }, blocking)
+}
+
+pub fn clEnqueueCopyBuffer(
+    queue: &Shared<Queue>,
+    source: &Shared<Mem>,
+    target: &Shared<Mem>,
+    source_offset: usize,
+    target_offset: usize,
+    size: usize,
+    events: Events,
+) -> ClResult {
+    let from = source.as_buffer_in(&queue.context)?.range(source_offset, size)?;
+    let to = target.as_buffer_in(&queue.context)?.range(target_offset, size)?;
+    require(from.abs_diff(to) >= size || !source.shares_storage(target), CL_MEM_COPY_OVERLAP)?;
+    let copy = Transfer::flat(from, to, size);
+    // SAFETY: both ranges lie in their buffers.
+    events.enqueue(
+        queue,
+        unsafe { transfer(CL_COMMAND_COPY_BUFFER, copy, &[source, target]) },
+        false,
+    )
+}
+
+/// Where a box lies in a buffer of the queue's context.
+fn place_in(queue: &Queue, buffer: &Mem, rect: Rect) -> ClResult<Place> {
+    buffer.as_buffer_in(&queue.context)?.range(0, rect.with_whole_rows()?.end)?;
+    Ok(rect.at(buffer.address))
+}
+
+pub unsafe fn clEnqueueReadBufferRect(
+    queue: &Shared<Queue>,
+    buffer: &Shared<Mem>,
+    blocking: bool,
+    origin: [usize; 3],
+    host_origin: [usize; 3],
+    region: [usize; 3],
+    row_pitch: usize,
+    slice_pitch: usize,
+    host_row_pitch: usize,
+    host_slice_pitch: usize,
+    host: *mut c_void,
+    events: Events,
+) -> ClResult {
+    let source = place_in(queue, buffer, Rect::new(origin, region, [row_pitch, slice_pitch])?)?;
+    let target = Rect::new(host_origin, region, [host_row_pitch, host_slice_pitch])?;
+    let copy = Transfer::copy(source, target.with_whole_rows()?.at(host_address(host)?), region);
+    buffer.allow(HostAccess::Read)?;
+    // SAFETY: the application keeps its memory until the command has ended.
+    let command = unsafe { transfer(CL_COMMAND_READ_BUFFER_RECT, copy, &[buffer]) };
+    events.enqueue(queue, command, blocking)
+}
+
+pub unsafe fn clEnqueueWriteBufferRect(
+    queue: &Shared<Queue>,
+    buffer: &Shared<Mem>,
+    blocking: bool,
+    origin: [usize; 3],
+    host_origin: [usize; 3],
+    region: [usize; 3],
+    row_pitch: usize,
+    slice_pitch: usize,
+    host_row_pitch: usize,
+    host_slice_pitch: usize,
+    host: *const c_void,
+    events: Events,
+) -> ClResult {
+    let target = place_in(queue, buffer, Rect::new(origin, region, [row_pitch, slice_pitch])?)?;
+    let source = Rect::new(host_origin, region, [host_row_pitch, host_slice_pitch])?;
+    let copy = Transfer::copy(source.with_whole_rows()?.at(host_address(host)?), target, region);
+    buffer.allow(HostAccess::Write)?;
+    // SAFETY: the application keeps its memory until the command has ended.
+    let command = unsafe { transfer(CL_COMMAND_WRITE_BUFFER_RECT, copy, &[buffer]) };
+    events.enqueue(queue, command, blocking)
+}
+
+pub fn clEnqueueCopyBufferRect(
+    queue: &Shared<Queue>,
+    source: &Shared<Mem>,
+    target: &Shared<Mem>,
+    source_origin: [usize; 3],
+    target_origin: [usize; 3],
+    region: [usize; 3],
+    source_row_pitch: usize,
+    source_slice_pitch: usize,
+    target_row_pitch: usize,
+    target_slice_pitch: usize,
+    events: Events,
+) -> ClResult {
+    let from = Rect::new(source_origin, region, [source_row_pitch, source_slice_pitch])?;
+    let to = Rect::new(target_origin, region, [target_row_pitch, target_slice_pitch])?;
+    let (from, to) = (place_in(queue, source, from)?, place_in(queue, target, to)?);
+    let alike = from.row_pitch == to.row_pitch || from.slice_pitch == to.slice_pitch;
+    require(alike || source.handle() != target.handle(), CL_INVALID_VALUE)?;
+    require(!source.shares_storage(target) || !overlap(from, to, region), CL_MEM_COPY_OVERLAP)?;
+    let copy = Transfer::copy(from, to, region);
+    // SAFETY: both boxes lie in their buffers.
+    let command = unsafe { transfer(CL_COMMAND_COPY_BUFFER_RECT, copy, &[source, target]) };
+    events.enqueue(queue, command, false)
+}
+
+/// A fill of whole patterns, of the size of an OpenCL type, from a multiple of that size.
+///
+/// # Safety
+/// `pattern` is null or has `pattern_size` bytes.
+pub unsafe fn flat_fill(
+    pattern: *const c_void,
+    pattern_size: usize,
+    address: usize,
+    start: usize,
+    size: usize,
+) -> ClResult<Transfer> {
+    let valid = pattern_size.is_power_of_two()
+        && pattern_size <= limits::BASE_ALIGN
+        && (start | size).is_multiple_of(pattern_size);
+    require(valid, CL_INVALID_VALUE)?;
+    // SAFETY: the caller's promise.
+    let pattern = Pattern::from_slice(unsafe { required(pattern.cast(), pattern_size) }?);
+    Ok(Transfer::fill(pattern, Place::flat(address), [size, 1, 1]))
+}
+
+pub unsafe fn clEnqueueFillBuffer(
+    queue: &Shared<Queue>,
+    buffer: &Shared<Mem>,
+    pattern: *const c_void,
+    pattern_size: usize,
+    offset: usize,
+    size: usize,
+    events: Events,
+) -> ClResult {
+    let address = buffer.as_buffer_in(&queue.context)?.range(offset, size)?;
+    // SAFETY: the caller's promise about the pattern; the range lies in the buffer.
+    let command = unsafe {
+        let fill = flat_fill(pattern, pattern_size, address, offset, size)?;
+        transfer(CL_COMMAND_FILL_BUFFER, fill, &[buffer])
+    };
+    events.enqueue(queue, command, false)
+}
+
+pub fn clEnqueueMapBuffer(
+    queue: &Shared<Queue>,
+    buffer: &Shared<Mem>,
+    blocking: bool,
+    flags: cl_map_flags,
+    offset: usize,
+    size: usize,
+    events: Events,
+) -> ClResult<*mut c_void> {
+    let address = buffer.as_buffer_in(&queue.context)?.range(offset, size)?;
+    require(size != 0, CL_INVALID_VALUE)?;
+    map(queue, CL_COMMAND_MAP_BUFFER, buffer, address, flags, blocking, events)
+}

@@ -1,0 +1,327 @@
+//! Images and samplers.
+
+use super::memory::{has_properties, map, transfer};
+use super::prelude::geometry::{Rect, overlap};
+use super::prelude::*;
+use crate::raw::transfer::{Place, Transfer};
+
+pub use super::handle::retain as clRetainSampler;
+
+pub unsafe fn clCreateImageWithProperties(
+    context: &Shared<Context>,
+    properties: PropertyList<cl_mem_properties>,
+    flags: cl_mem_flags,
+    format: Option<cl_image_format>,
+    desc: Option<cl_image_desc>,
+    host: *mut c_void,
+) -> ClResult<cl_mem> {
+    let has_properties = has_properties(properties)?;
+    let format = format.ok_or(ClError(CL_INVALID_IMAGE_FORMAT_DESCRIPTOR))?;
+    let desc = desc.ok_or(ClError(CL_INVALID_IMAGE_DESCRIPTOR))?;
+    // SAFETY: the field is null or a memory object.
+    let parent = unsafe { borrow_optional(desc.mem_object) };
+    let parent = parent.or(Err(ClError(CL_INVALID_IMAGE_DESCRIPTOR)))?;
+    let (mut mem, source) =
+        Image::create(context, flags, format, &desc, parent.as_deref(), host.expose_provenance())?;
+    mem.has_properties = has_properties;
+    if flags & CL_MEM_COPY_HOST_PTR != 0 {
+        let image = mem.as_image()?;
+        let (target, bytes) = image.locate([0; 3], image.extent)?;
+        let copy = Transfer::copy(source, target, bytes);
+        // SAFETY: both sides outlive this call, in which the command ends.
+        unsafe { transfer(CL_COMMAND_WRITE_IMAGE, copy, &[]) }.run_now(context)?;
+    }
+    Ok(give(Object::new(mem)))
+}
+
+pub unsafe fn clCreateImage(
+    context: &Shared<Context>,
+    flags: cl_mem_flags,
+    format: Option<cl_image_format>,
+    desc: Option<cl_image_desc>,
+    host: *mut c_void,
+) -> ClResult<cl_mem> {
+    // SAFETY: the caller's promise; a list of properties may be null.
+    unsafe {
+        let none = PropertyList::read(std::ptr::null());
+        clCreateImageWithProperties(context, none, flags, format, desc, host)
+    }
+}
+
+/// The calls of OpenCL 1.0 have no descriptor to blame.
+fn blame_size(error: ClError) -> ClError {
+    if error.0 == CL_INVALID_IMAGE_DESCRIPTOR { ClError(CL_INVALID_IMAGE_SIZE) } else { error }
+}
+
+pub unsafe fn clCreateImage2D(
+    context: &Shared<Context>,
+    flags: cl_mem_flags,
+    format: Option<cl_image_format>,
+    image_width: usize,
+    image_height: usize,
+    image_row_pitch: usize,
+    host: *mut c_void,
+) -> ClResult<cl_mem> {
+    let flat = cl_image_desc { image_type: CL_MEM_OBJECT_IMAGE2D, ..Default::default() };
+    let desc = cl_image_desc { image_width, image_height, image_row_pitch, ..flat };
+    // SAFETY: the caller's promise.
+    unsafe { clCreateImage(context, flags, format, Some(desc), host) }.map_err(blame_size)
+}
+
+pub unsafe fn clCreateImage3D(
+    context: &Shared<Context>,
+    flags: cl_mem_flags,
+    format: Option<cl_image_format>,
+    image_width: usize,
+    image_height: usize,
+    image_depth: usize,
+    image_row_pitch: usize,
+    image_slice_pitch: usize,
+    host: *mut c_void,
+) -> ClResult<cl_mem> {
+    require(image_depth > 1, CL_INVALID_IMAGE_SIZE)?;
+    let solid = cl_image_desc { image_type: CL_MEM_OBJECT_IMAGE3D, ..Default::default() };
+    let sized = cl_image_desc { image_width, image_height, image_depth, ..solid };
+    let desc = cl_image_desc { image_row_pitch, image_slice_pitch, ..sized };
+    // SAFETY: the caller's promise.
+    unsafe { clCreateImage(context, flags, format, Some(desc), host) }.map_err(blame_size)
+}
+
+pub fn clGetSupportedImageFormats(
+    _: &Shared<Context>,
+    flags: cl_mem_flags,
+    image_type: cl_mem_object_type,
+    out: ListOut<cl_image_format>,
+) -> ClResult {
+    check_flags(flags & !CL_MEM_KERNEL_READ_AND_WRITE)?;
+    let is_image = cl_image_desc { image_type, ..Default::default() }.full_region().is_some();
+    require(is_image, CL_INVALID_VALUE)?;
+    out.check_room()?;
+    out.set(&supported_formats(image_type).collect::<Vec<_>>());
+    Ok(())
+}
+
+pub fn clGetImageInfo(mem: &Shared<Mem>, name: cl_image_info, out: InfoOut) -> ClResult {
+    let image = mem.as_image()?;
+    let [width, second, third] = image.extent;
+    let [height, depth, layers] = match image.object_type {
+        CL_MEM_OBJECT_IMAGE1D_ARRAY => [0, 0, second],
+        CL_MEM_OBJECT_IMAGE2D => [second, 0, 0],
+        CL_MEM_OBJECT_IMAGE2D_ARRAY => [second, 0, third],
+        CL_MEM_OBJECT_IMAGE3D => [second, third, 0],
+        _ => [0; 3],
+    };
+    match name {
+        CL_IMAGE_FORMAT => out.value(image.format),
+        CL_IMAGE_ELEMENT_SIZE => out.value(image.element_size),
+        CL_IMAGE_ROW_PITCH => out.value(image.row_pitch),
+        CL_IMAGE_SLICE_PITCH => out.value(image.slice_pitch),
+        CL_IMAGE_WIDTH => out.value(width),
+        CL_IMAGE_HEIGHT => out.value(height),
+        CL_IMAGE_DEPTH => out.value(depth),
+        CL_IMAGE_ARRAY_SIZE => out.value(layers),
+        CL_IMAGE_BUFFER => out.value(mem.parent().map(|it| it.handle()).unwrap_or_default()),
+        CL_IMAGE_NUM_MIP_LEVELS | CL_IMAGE_NUM_SAMPLES => out.value::<cl_uint>(0),
+        _ => Err(ClError(CL_INVALID_VALUE)),
+    }
+}
+
+pub unsafe fn clEnqueueReadImage(
+    queue: &Shared<Queue>,
+    mem: &Shared<Mem>,
+    blocking: bool,
+    origin: [usize; 3],
+    region: [usize; 3],
+    row_pitch: usize,
+    slice_pitch: usize,
+    host: *mut c_void,
+    events: Events,
+) -> ClResult {
+    let image = mem.as_image_in(&queue.context)?;
+    let (source, bytes) = image.locate(origin, region)?;
+    let target = image.host_rect(bytes, [row_pitch, slice_pitch])?.at(host_address(host)?);
+    mem.allow(HostAccess::Read)?;
+    let copy = Transfer::copy(source, target, bytes);
+    // SAFETY: the application keeps its memory until the command has ended.
+    events.enqueue(queue, unsafe { transfer(CL_COMMAND_READ_IMAGE, copy, &[mem]) }, blocking)
+}
+
+pub unsafe fn clEnqueueWriteImage(
+    queue: &Shared<Queue>,
+    mem: &Shared<Mem>,
+    blocking: bool,
+    origin: [usize; 3],
+    region: [usize; 3],
+    row_pitch: usize,
+    slice_pitch: usize,
+    host: *const c_void,
+    events: Events,
+) -> ClResult {
+    let image = mem.as_image_in(&queue.context)?;
+    let (target, bytes) = image.locate(origin, region)?;
+    let source = image.host_rect(bytes, [row_pitch, slice_pitch])?.at(host_address(host)?);
+    mem.allow(HostAccess::Write)?;
+    let copy = Transfer::copy(source, target, bytes);
+    // SAFETY: the application keeps its memory until the command has ended.
+    events.enqueue(queue, unsafe { transfer(CL_COMMAND_WRITE_IMAGE, copy, &[mem]) }, blocking)
+}
+
+pub fn clEnqueueCopyImage(
+    queue: &Shared<Queue>,
+    source: &Shared<Mem>,
+    target: &Shared<Mem>,
+    source_origin: [usize; 3],
+    target_origin: [usize; 3],
+    region: [usize; 3],
+    events: Events,
+) -> ClResult {
+    let (from, to) = (source.as_image_in(&queue.context)?, target.as_image_in(&queue.context)?);
+    require(from.format == to.format, CL_IMAGE_FORMAT_MISMATCH)?;
+    let (from, bytes) = from.locate(source_origin, region)?;
+    let (to, _) = to.locate(target_origin, region)?;
+    require(source.handle() != target.handle() || !overlap(from, to, bytes), CL_MEM_COPY_OVERLAP)?;
+    let copy = Transfer::copy(from, to, bytes);
+    // SAFETY: both boxes lie in their images.
+    events.enqueue(
+        queue,
+        unsafe { transfer(CL_COMMAND_COPY_IMAGE, copy, &[source, target]) },
+        false,
+    )
+}
+
+/// A box of an image, the place of the same bytes packed in a buffer, and their size.
+fn image_and_buffer(
+    queue: &Queue,
+    (mem, origin): (&Mem, [usize; 3]),
+    (buffer, offset): (&Shared<Mem>, usize),
+    region: [usize; 3],
+) -> ClResult<(Place, Place, [usize; 3])> {
+    let image = mem.as_image_in(&queue.context)?;
+    buffer.as_buffer_in(&queue.context)?;
+    let is_its_buffer = image.object_type == CL_MEM_OBJECT_IMAGE1D_BUFFER
+        && mem.parent().is_some_and(|parent| parent.handle() == buffer.handle());
+    require(!is_its_buffer, CL_INVALID_MEM_OBJECT)?;
+    let (place, bytes) = image.locate(origin, region)?;
+    let packed = Rect::new([0; 3], bytes, [0, 0])?;
+    Ok((place, packed.at(buffer.range(offset, packed.end)?), bytes))
+}
+
+pub fn clEnqueueCopyImageToBuffer(
+    queue: &Shared<Queue>,
+    image: &Shared<Mem>,
+    buffer: &Shared<Mem>,
+    origin: [usize; 3],
+    region: [usize; 3],
+    offset: usize,
+    events: Events,
+) -> ClResult {
+    let (from, to, bytes) = image_and_buffer(queue, (image, origin), (buffer, offset), region)?;
+    let copy = Transfer::copy(from, to, bytes);
+    // SAFETY: both boxes lie in their objects.
+    let command = unsafe { transfer(CL_COMMAND_COPY_IMAGE_TO_BUFFER, copy, &[image, buffer]) };
+    events.enqueue(queue, command, false)
+}
+
+pub fn clEnqueueCopyBufferToImage(
+    queue: &Shared<Queue>,
+    buffer: &Shared<Mem>,
+    image: &Shared<Mem>,
+    offset: usize,
+    origin: [usize; 3],
+    region: [usize; 3],
+    events: Events,
+) -> ClResult {
+    let (to, from, bytes) = image_and_buffer(queue, (image, origin), (buffer, offset), region)?;
+    let copy = Transfer::copy(from, to, bytes);
+    // SAFETY: both boxes lie in their objects.
+    let command = unsafe { transfer(CL_COMMAND_COPY_BUFFER_TO_IMAGE, copy, &[image, buffer]) };
+    events.enqueue(queue, command, false)
+}
+
+pub unsafe fn clEnqueueFillImage(
+    queue: &Shared<Queue>,
+    mem: &Shared<Mem>,
+    color: *const c_void,
+    origin: [usize; 3],
+    region: [usize; 3],
+    events: Events,
+) -> ClResult {
+    let image = mem.as_image_in(&queue.context)?;
+    let (target, bytes) = image.locate(origin, region)?;
+    // SAFETY: a colour is null, one float for a depth image, or else four 32-bit values.
+    let color = unsafe {
+        match image.format.image_channel_order {
+            CL_DEPTH => read_optional(color.cast()).map(|depth: u32| [depth; 4]),
+            _ => read_optional(color.cast()),
+        }
+    };
+    let pattern = pixel::pack(image.format, color.ok_or(ClError(CL_INVALID_VALUE))?);
+    let fill = Transfer::fill(pattern, target, bytes);
+    // SAFETY: the box lies in the image.
+    events.enqueue(queue, unsafe { transfer(CL_COMMAND_FILL_IMAGE, fill, &[mem]) }, false)
+}
+
+pub fn clEnqueueMapImage(
+    queue: &Shared<Queue>,
+    mem: &Shared<Mem>,
+    blocking: bool,
+    flags: cl_map_flags,
+    origin: [usize; 3],
+    region: [usize; 3],
+    row_pitch: Out<usize>,
+    slice_pitch: Out<usize>,
+    events: Events,
+) -> ClResult<*mut c_void> {
+    let image = mem.as_image_in(&queue.context)?;
+    let (place, _) = image.locate(origin, region)?;
+    let has_room = row_pitch.is_wanted() && (slice_pitch.is_wanted() || image.slice_pitch == 0);
+    require(has_room, CL_INVALID_VALUE)?;
+    row_pitch.set(image.row_pitch);
+    slice_pitch.set(image.slice_pitch);
+    map(queue, CL_COMMAND_MAP_IMAGE, mem, place.address, flags, blocking, events)
+}
+
+pub fn clCreateSampler(
+    context: &Shared<Context>,
+    normalized: cl_bool,
+    addressing: cl_addressing_mode,
+    filter: cl_filter_mode,
+) -> ClResult<cl_sampler> {
+    Sampler::create(context, [normalized, addressing, filter], Vec::new()).map(give)
+}
+
+pub fn clCreateSamplerWithProperties(
+    context: &Shared<Context>,
+    properties: PropertyList<cl_sampler_properties>,
+) -> ClResult<cl_sampler> {
+    const KEYS: [cl_sampler_info; 3] =
+        [CL_SAMPLER_NORMALIZED_COORDS, CL_SAMPLER_ADDRESSING_MODE, CL_SAMPLER_FILTER_MODE];
+    require(!properties.has_repeated_key(), CL_INVALID_VALUE)?;
+    let mut values = [CL_TRUE, CL_ADDRESS_CLAMP, CL_FILTER_NEAREST];
+    for (key, value) in properties.pairs() {
+        let index = KEYS.iter().position(|&known| u64::from(known) == key);
+        let (index, value) = index.zip(value.try_into().ok()).ok_or(ClError(CL_INVALID_VALUE))?;
+        values[index] = value;
+    }
+    Sampler::create(context, values, properties.as_slice().to_vec()).map(give)
+}
+
+pub fn clReleaseSampler(sampler: Release<Sampler>) -> ClResult {
+    sampler.release()
+}
+
+pub fn clGetSamplerInfo(
+    sampler: &Shared<Sampler>,
+    name: cl_sampler_info,
+    out: InfoOut,
+) -> ClResult {
+    match name {
+        CL_SAMPLER_REFERENCE_COUNT => out.value(sampler.references()),
+        CL_SAMPLER_CONTEXT => out.value(sampler.context.handle()),
+        CL_SAMPLER_NORMALIZED_COORDS => out.bool(sampler.normalized),
+        CL_SAMPLER_ADDRESSING_MODE => out.value(sampler.addressing),
+        CL_SAMPLER_FILTER_MODE => out.value(sampler.filter),
+        CL_SAMPLER_PROPERTIES => out.slice(&sampler.properties),
+        _ => Err(ClError(CL_INVALID_VALUE)),
+    }
+}

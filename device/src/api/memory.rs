@@ -1,0 +1,117 @@
+//! What buffers and images share.
+
+use super::prelude::*;
+use crate::raw::transfer::Transfer;
+use crate::raw::work::Work;
+
+pub use super::handle::retain as clRetainMemObject;
+
+/// # Safety
+/// What the transfer touches outside `mems` stays valid until the command has ended.
+#[inline]
+pub unsafe fn transfer(
+    kind: cl_command_type,
+    transfer: Transfer,
+    mems: &[&Shared<Mem>],
+) -> Command {
+    // SAFETY: the command keeps `mems` alive, and the caller vouches for the rest.
+    let work = unsafe { Work::transfer(transfer) };
+    Command { kind, work, held: mems.iter().copied().cloned().collect() }
+}
+
+/// No property is defined for memory objects without an extension.
+pub fn has_properties(properties: PropertyList<cl_mem_properties>) -> ClResult<bool> {
+    require(properties.pairs().next().is_none(), CL_INVALID_PROPERTY)?;
+    Ok(!properties.as_slice().is_empty())
+}
+
+pub fn check_map_flags(flags: cl_map_flags) -> ClResult {
+    let valid =
+        flags & !(CL_MAP_READ | CL_MAP_WRITE) == 0 || flags == CL_MAP_WRITE_INVALIDATE_REGION;
+    require(valid, CL_INVALID_VALUE)
+}
+
+pub fn check_migration_flags(flags: cl_mem_migration_flags) -> ClResult {
+    let known = CL_MIGRATE_MEM_OBJECT_HOST | CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
+    require(flags & !known == 0, CL_INVALID_VALUE)
+}
+
+/// The host shares the device's memory, so mapping only has to wait for its turn.
+pub fn map(
+    queue: &Shared<Queue>,
+    kind: cl_command_type,
+    mem: &Mem,
+    address: usize,
+    flags: cl_map_flags,
+    blocking: bool,
+    events: Events,
+) -> ClResult<*mut c_void> {
+    check_map_flags(flags)?;
+    if flags & CL_MAP_READ != 0 {
+        mem.allow(HostAccess::Read)?;
+    }
+    if flags & !CL_MAP_READ != 0 {
+        mem.allow(HostAccess::Write)?;
+    }
+    events.enqueue(queue, Command::empty(kind), blocking)?;
+    mem.add_mapping(address);
+    Ok(address as *mut c_void)
+}
+
+pub fn clEnqueueUnmapMemObject(
+    queue: &Shared<Queue>,
+    mem: &Shared<Mem>,
+    mapped: *mut c_void,
+    events: Events,
+) -> ClResult {
+    queue.context.require_same(&mem.context)?;
+    mem.remove_mapping(mapped.addr())?;
+    let enqueued = events.enqueue(queue, Command::empty(CL_COMMAND_UNMAP_MEM_OBJECT), false);
+    enqueued.inspect_err(|_| mem.add_mapping(mapped.addr()))
+}
+
+pub fn clEnqueueMigrateMemObjects(
+    queue: &Shared<Queue>,
+    mems: Handles<cl_mem>,
+    flags: cl_mem_migration_flags,
+    events: Events,
+) -> ClResult {
+    mems.required()?.iter().try_for_each(|mem| queue.context.require_same(&mem.context))?;
+    check_migration_flags(flags)?;
+    events.enqueue(queue, Command::empty(CL_COMMAND_MIGRATE_MEM_OBJECTS), false)
+}
+
+pub fn clReleaseMemObject(mem: Release<Mem>) -> ClResult {
+    mem.release()
+}
+
+pub fn clGetMemObjectInfo(mem: &Shared<Mem>, name: cl_mem_info, out: InfoOut) -> ClResult {
+    match name {
+        CL_MEM_TYPE => out.value(mem.object_type()),
+        CL_MEM_FLAGS => out.value(mem.flags),
+        CL_MEM_SIZE => out.value(mem.size),
+        CL_MEM_HOST_PTR => out.value(mem.host_pointer()),
+        CL_MEM_MAP_COUNT => out.value(mem.map_count() as cl_uint),
+        CL_MEM_REFERENCE_COUNT => out.value(mem.references()),
+        CL_MEM_CONTEXT => out.value(mem.context.handle()),
+        CL_MEM_ASSOCIATED_MEMOBJECT => {
+            out.value(mem.parent().map(|parent| parent.handle()).unwrap_or_default())
+        }
+        CL_MEM_OFFSET => out.value(mem.offset()),
+        CL_MEM_USES_SVM_POINTER => out.bool(mem.context.svm_room(mem.host_pointer()).is_some()),
+        CL_MEM_PROPERTIES => out.slice::<cl_mem_properties>(&[0][..mem.has_properties.into()]),
+        _ => Err(ClError(CL_INVALID_VALUE)),
+    }
+}
+
+pub unsafe fn clSetMemObjectDestructorCallback(
+    mem: &Shared<Mem>,
+    notify: MemDestructor,
+    user_data: *mut c_void,
+) -> ClResult {
+    let notify = notify.ok_or(ClError(CL_INVALID_VALUE))?;
+    let (handle, user_data) = (mem.handle(), UserData::new(user_data));
+    // SAFETY: the application asked for this call.
+    mem.destructors.add(move || unsafe { notify(handle, user_data.get()) });
+    Ok(())
+}

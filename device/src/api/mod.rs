@@ -1,0 +1,152 @@
+//! The C entry points.
+//!
+//! Each function here has the name of the entry point that it implements, and returns a
+//! [`ClResult`]. `shim!` wraps it for C: it follows the roles in the table of entry points to turn
+//! raw arguments into the safe types of [`args`], and catches panics. A function that still takes a
+//! raw pointer is `unsafe`, and its contract is the OpenCL specification's.
+#![allow(non_snake_case)]
+#![expect(clippy::too_many_arguments, reason = "OpenCL fixes the parameters")]
+
+mod absent;
+mod args;
+mod buffer;
+mod context;
+mod device;
+mod device_info;
+mod event;
+mod handle;
+mod image;
+mod kernel;
+mod launch;
+mod memory;
+mod platform;
+mod program;
+mod queue;
+mod svm;
+
+/// What the modules here all use.
+mod prelude {
+    pub use cloison_api::*;
+
+    pub use super::args::*;
+    pub use super::handle::*;
+    pub use crate::core::*;
+}
+
+use self::prelude::*;
+use self::{absent::*, buffer::*, context::*, device::*, device_info::*, event::*, image::*};
+use self::{kernel::*, launch::*, memory::*, platform::*, program::*, queue::*, svm::*};
+
+/// A panic is a bug of ours, which the application sees as a failed call.
+#[inline]
+fn guarded<T>(name: &str, body: impl FnOnce() -> ClResult<T>) -> ClResult<T> {
+    cloison_os::panic::catch(body).unwrap_or_else(|panic| {
+        tracing::error!("{name} met a bug in Cloison: {panic}");
+        Err(ClError(CL_OUT_OF_RESOURCES))
+    })
+}
+
+macro_rules! graphics_sharing {
+    ($($absent:ident)*) => {
+        macro_rules! unless_graphics_sharing {
+            $(($absent $call:expr) => { Err(ClError(CL_INVALID_OPERATION)) };)*
+            ($present:ident $call:expr) => { $call };
+        }
+    };
+}
+
+graphics_sharing! {
+    clCreateFromGLBuffer clCreateFromGLTexture clCreateFromGLTexture2D clCreateFromGLTexture3D
+    clCreateFromGLRenderbuffer clGetGLObjectInfo clGetGLTextureInfo clGetGLContextInfoKHR
+    clEnqueueAcquireGLObjects clEnqueueReleaseGLObjects clCreateEventFromGLsyncKHR
+    clGetDeviceIDsFromD3D10KHR clCreateFromD3D10BufferKHR clCreateFromD3D10Texture2DKHR
+    clCreateFromD3D10Texture3DKHR clEnqueueAcquireD3D10ObjectsKHR clEnqueueReleaseD3D10ObjectsKHR
+    clGetDeviceIDsFromD3D11KHR clCreateFromD3D11BufferKHR clCreateFromD3D11Texture2DKHR
+    clCreateFromD3D11Texture3DKHR clEnqueueAcquireD3D11ObjectsKHR clEnqueueReleaseD3D11ObjectsKHR
+    clGetDeviceIDsFromDX9MediaAdapterKHR clCreateFromDX9MediaSurfaceKHR
+    clEnqueueAcquireDX9MediaSurfacesKHR clEnqueueReleaseDX9MediaSurfacesKHR
+    clCreateFromEGLImageKHR clEnqueueAcquireEGLObjectsKHR clEnqueueReleaseEGLObjectsKHR
+    clCreateEventFromEGLSyncKHR
+}
+
+/// Calls `$name`, converting `(parameter role)` groups into its arguments from left to right.
+macro_rules! convert {
+    ($name:ident [$($done:tt)*]) => { $name($($done)*) };
+    ($name:ident $done:tt ($errcode:ident errcode)) => { convert!($name $done) };
+    ($name:ident [$($done:tt)*] ($size:ident) ($value:ident info_value $_:tt) ($ret:ident out)) => {
+        $name($($done)* InfoOut::new($size, $value, $ret))
+    };
+    ($name:ident [$($done:tt)*]
+        ($count:ident) ($list:ident wait_list $_:tt) ($event:ident event_out) $($rest:tt)*) => {
+        convert!($name [$($done)* Events::new($count, $list, $event)?,] $($rest)*)
+    };
+    ($name:ident [$($done:tt)*] ($room:ident) ($list:ident $_:ident $a:ident $b:ident) ($total:ident out)) => {
+        $name($($done)* ListOut::new($room, $list, $total))
+    };
+    ($name:ident [$($done:tt)*] ($count:ident) ($list:ident handles $_:tt) $($rest:tt)*) => {
+        convert!($name [$($done)* Handles::new($count, $list),] $($rest)*)
+    };
+    ($name:ident [$($done:tt)*] ($($one:tt)*) $($rest:tt)*) => {
+        convert!($name [$($done)* argument!($($one)*),] $($rest)*)
+    };
+}
+
+#[rustfmt::skip]
+macro_rules! argument {
+    ($arg:ident handle) => { &*borrow($arg)? };
+    ($arg:ident retain) => { &*borrow($arg)? };
+    ($arg:ident release) => { Release::new($arg)? };
+    ($arg:ident optional_handle) => { borrow_optional($arg)?.as_deref() };
+    ($arg:ident out) => { Out::new($arg) };
+    ($arg:ident event_out) => { Out::new($arg) };
+    ($arg:ident blocking) => { $arg != CL_FALSE };
+    ($arg:ident string) => { string($arg) };
+    ($arg:ident by_ref) => { read_optional($arg) };
+    ($arg:ident triple) => { read_optional($arg.cast::<[usize; 3]>()).ok_or(ClError(CL_INVALID_VALUE))? };
+    ($arg:ident properties $_:ident) => { PropertyList::read($arg) };
+    ($arg:ident $($other:tt)*) => { $arg };
+}
+
+#[rustfmt::skip]
+macro_rules! answer {
+    (status $name:ident $result:ident $($arg:ident)*) => { status_of($result) };
+    (void $name:ident $result:ident $($arg:ident)*) => { $result.unwrap_or_default() };
+    (address $name:ident $result:ident $($arg:ident)*) => { $result.unwrap_or_default() };
+    (new clLinkProgram $result:ident $errcode:ident) => {{
+        let (program, outcome) = $result.unwrap_or_else(|error| (cl_program::NULL, Err(error)));
+        write_optional($errcode, status_of(outcome));
+        program
+    }};
+    ($kind:ident $name:ident $result:ident $errcode:ident) => { return_with_errcode($result, $errcode) };
+    ($kind:ident $name:ident $result:ident $first:ident $($arg:ident)*) => {
+        answer!($kind $name $result $($arg)*)
+    };
+}
+
+macro_rules! shim {
+    ($kind:ident $name:ident($(($arg:ident: $type:ty) $role:tt)*) -> $ret:ty) => {{
+        #[allow(unused_variables, unused_unsafe)]
+        unsafe extern "system" fn shim($($arg: $type),*) -> $ret {
+            // SAFETY: the arguments are as the specification demands.
+            unsafe {
+                let call = || unless_graphics_sharing!($name convert!($name [] $($role)*));
+                let result = guarded(stringify!($name), call);
+                answer!($kind $name result $($arg)*)
+            }
+        }
+        shim
+    }};
+}
+
+macro_rules! define_dispatch {
+    ($(
+        $export:tt $dispatch:tt
+        fn $name:ident($($arg:ident: $type:ty $([$($role:tt)*])?),*) -> $ret:ty [$kind:ident];
+    )*) => {
+        pub static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
+            $($name: Some(shim!($kind $name($(($arg: $type) ($arg $($($role)*)?))*) -> $ret)),)*
+        };
+    };
+}
+
+entry_points!(define_dispatch);

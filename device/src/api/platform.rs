@@ -1,0 +1,90 @@
+//! The platform and its extensions.
+
+use super::DISPATCH;
+use super::prelude::*;
+
+pub const NAME: &str = "Cloison";
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION: &str = concat!("OpenCL 3.0 Cloison ", env!("CARGO_PKG_VERSION"));
+pub const NUMERIC_VERSION: cl_version = make_version(3, 0, 0);
+pub const PROFILE: &str = "FULL_PROFILE";
+
+/// The extensions that need nothing of the language.
+const RUNTIME_EXTENSIONS: &[&str] = &[
+    "cl_khr_create_command_queue",
+    "cl_khr_device_uuid",
+    "cl_khr_icd",
+    "cl_khr_il_program",
+    "cl_khr_image2d_from_buffer",
+    "cl_khr_suggested_local_work_size",
+];
+
+fn extensions() -> Vec<&'static str> {
+    let mut names = [RUNTIME_EXTENSIONS, cloison_clc::EXTENSIONS].concat();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+pub fn extension_names() -> String {
+    extensions().join(" ")
+}
+
+pub fn extension_versions() -> Vec<cl_name_version> {
+    let major = |name| if name == "cl_khr_integer_dot_product" { 2 } else { 1 };
+    let entry = |name| cl_name_version::new(name, make_version(major(name), 0, 0));
+    extensions().into_iter().map(entry).collect()
+}
+
+pub fn clGetPlatformIDs(out: ListOut<cl_platform_id>) -> ClResult {
+    out.check()?;
+    out.set(&[Platform::get().handle()]);
+    Ok(())
+}
+
+pub fn clGetPlatformInfo(
+    _: Option<&Shared<Platform>>,
+    name: cl_platform_info,
+    out: InfoOut,
+) -> ClResult {
+    match name {
+        CL_PLATFORM_PROFILE => out.string(PROFILE),
+        CL_PLATFORM_VERSION => out.string(VERSION),
+        CL_PLATFORM_NUMERIC_VERSION => out.value(NUMERIC_VERSION),
+        CL_PLATFORM_NAME | CL_PLATFORM_VENDOR => out.string(NAME),
+        CL_PLATFORM_EXTENSIONS => out.string(extension_names()),
+        CL_PLATFORM_EXTENSIONS_WITH_VERSION => out.slice(&extension_versions()),
+        CL_PLATFORM_HOST_TIMER_RESOLUTION => out.value::<cl_ulong>(1),
+        CL_PLATFORM_ICD_SUFFIX_KHR => out.string("CLOISON"),
+        _ => Err(ClError(CL_INVALID_VALUE)),
+    }
+}
+
+pub fn clGetExtensionFunctionAddress(name: Option<&[u8]>) -> ClResult<*mut c_void> {
+    let function = match name.unwrap_or_default() {
+        b"clIcdGetPlatformIDsKHR" => Function::clGetPlatformIDs,
+        // ocl-icd asks for this before it has a platform's table.
+        b"clGetPlatformInfo" => Function::clGetPlatformInfo,
+        b"clCreateCommandQueueWithPropertiesKHR" => Function::clCreateCommandQueueWithProperties,
+        b"clCreateProgramWithILKHR" => Function::clCreateProgramWithIL,
+        b"clGetKernelSubGroupInfoKHR" => Function::clGetKernelSubGroupInfoKHR,
+        b"clGetKernelSuggestedLocalWorkSizeKHR" => Function::clGetKernelSuggestedLocalWorkSize,
+        _ => return Ok(std::ptr::null_mut()),
+    };
+    Ok(DISPATCH.addresses()[function as usize] as *mut c_void)
+}
+
+pub fn clGetExtensionFunctionAddressForPlatform(
+    _: Option<&Shared<Platform>>,
+    name: Option<&[u8]>,
+) -> ClResult<*mut c_void> {
+    clGetExtensionFunctionAddress(name)
+}
+
+pub fn clUnloadCompiler() -> ClResult {
+    Ok(())
+}
+
+pub fn clUnloadPlatformCompiler(_: &Shared<Platform>) -> ClResult {
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! Shared virtual memory. Kernels run in the application's address space, so any pointer will do.
+
+use super::buffer::flat_fill;
+use super::memory::{check_map_flags, check_migration_flags, transfer};
+use super::prelude::*;
+use crate::raw::transfer::Transfer;
+use crate::raw::work::Work;
+
+pub fn clSVMAlloc(
+    context: &Shared<Context>,
+    flags: cl_svm_mem_flags,
+    size: usize,
+    alignment: cl_uint,
+) -> ClResult<*mut c_void> {
+    Ok(context.allocate_svm(flags, size, alignment as usize).unwrap_or(0) as *mut c_void)
+}
+
+pub fn clSVMFree(context: &Shared<Context>, pointer: *mut c_void) -> ClResult {
+    context.free_svm(pointer.addr());
+    Ok(())
+}
+
+/// The address of a range that does not run past the end of an allocation of `clSVMAlloc`.
+fn range(queue: &Queue, pointer: *const c_void, size: usize) -> ClResult<usize> {
+    let address = host_address(pointer)?;
+    let room = queue.context.svm_room(address).unwrap_or(usize::MAX - address);
+    require(size <= room, CL_INVALID_VALUE).map(|()| address)
+}
+
+pub unsafe fn clEnqueueSVMFree(
+    queue: &Shared<Queue>,
+    count: cl_uint,
+    pointers: *mut *mut c_void,
+    notify: SvmFreeNotify,
+    user_data: *mut c_void,
+    events: Events,
+) -> ClResult {
+    require((count == 0) == pointers.is_null(), CL_INVALID_VALUE)?;
+    // SAFETY: the caller's promise; a pointer has the layout of an address.
+    let mut addresses =
+        unsafe { slice_or_empty(pointers.cast::<usize>(), count as usize) }.to_vec();
+    let (owner, user_data) = (queue.clone(), UserData::new(user_data));
+    let work = Work::host(move || match notify {
+        // SAFETY: the application asked for this call.
+        Some(notify) => unsafe {
+            notify(owner.handle(), count, addresses.as_mut_ptr().cast(), user_data.get());
+        },
+        None => addresses.iter().for_each(|&address| owner.context.free_svm(address)),
+    });
+    events.enqueue(queue, Command { kind: CL_COMMAND_SVM_FREE, work, held: Held::new() }, false)
+}
+
+pub unsafe fn clEnqueueSVMMemcpy(
+    queue: &Shared<Queue>,
+    blocking: bool,
+    target: *mut c_void,
+    source: *const c_void,
+    size: usize,
+    events: Events,
+) -> ClResult {
+    let (from, to) = (range(queue, source, size)?, range(queue, target, size)?);
+    require(from.abs_diff(to) >= size, CL_MEM_COPY_OVERLAP)?;
+    // SAFETY: the application keeps both ranges until the command has ended.
+    let command = unsafe { transfer(CL_COMMAND_SVM_MEMCPY, Transfer::flat(from, to, size), &[]) };
+    events.enqueue(queue, command, blocking)
+}
+
+pub unsafe fn clEnqueueSVMMemFill(
+    queue: &Shared<Queue>,
+    target: *mut c_void,
+    pattern: *const c_void,
+    pattern_size: usize,
+    size: usize,
+    events: Events,
+) -> ClResult {
+    let address = range(queue, target, size)?;
+    // SAFETY: the caller's promise about the pattern; it keeps the range until the command has ended.
+    let command = unsafe {
+        let fill = flat_fill(pattern, pattern_size, address, address, size)?;
+        transfer(CL_COMMAND_SVM_MEMFILL, fill, &[])
+    };
+    events.enqueue(queue, command, false)
+}
+
+pub fn clEnqueueSVMMap(
+    queue: &Shared<Queue>,
+    blocking: bool,
+    flags: cl_map_flags,
+    pointer: *mut c_void,
+    size: usize,
+    events: Events,
+) -> ClResult {
+    require(!pointer.is_null() && size != 0, CL_INVALID_VALUE)?;
+    check_map_flags(flags)?;
+    events.enqueue(queue, Command::empty(CL_COMMAND_SVM_MAP), blocking)
+}
+
+pub fn clEnqueueSVMUnmap(queue: &Shared<Queue>, pointer: *mut c_void, events: Events) -> ClResult {
+    host_address(pointer)?;
+    events.enqueue(queue, Command::empty(CL_COMMAND_SVM_UNMAP), false)
+}
+
+pub unsafe fn clEnqueueSVMMigrateMem(
+    queue: &Shared<Queue>,
+    count: cl_uint,
+    pointers: *const *const c_void,
+    sizes: *const usize,
+    flags: cl_mem_migration_flags,
+    events: Events,
+) -> ClResult {
+    // SAFETY: each array is null or has `count` elements.
+    let (pointers, sizes) =
+        unsafe { (required(pointers, count as usize)?, slice_or_empty(sizes, count as usize)) };
+    for (index, &pointer) in pointers.iter().enumerate() {
+        range(queue, pointer, sizes.get(index).copied().unwrap_or(0))?;
+    }
+    check_migration_flags(flags)?;
+    events.enqueue(queue, Command::empty(CL_COMMAND_SVM_MIGRATE_MEM), false)
+}

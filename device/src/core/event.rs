@@ -1,0 +1,272 @@
+//! Events: the status of a command, and the edges between commands.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+
+use cloison_api::*;
+use cloison_os::machine::now;
+use cloison_os::{fork, threads};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::{Context, Kind, Object, Queue, Shared, require};
+use crate::schedule::{self, Job, Ready, Scope, callbacks};
+
+/// Takes the status to report.
+pub type Callback = Box<dyn FnOnce(cl_int) + Send>;
+
+/// Why one command waits for another.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Edge {
+    /// It is in the wait list, and its failure is passed on.
+    Listed,
+    /// It comes earlier in the queue.
+    Order,
+}
+
+pub struct Event {
+    pub context: Shared<Context>,
+    /// `None` for a user event.
+    pub queue: Option<Shared<Queue>>,
+    pub command_type: cl_command_type,
+    /// Its place in its queue.
+    pub number: u64,
+    /// A `cl_int`, which only ever falls. It is written under `links`.
+    status: AtomicU32,
+    has_sleepers: AtomicBool,
+    /// When it reached each status, indexed by that status; only with profiling.
+    times: Option<[AtomicU64; 4]>,
+    /// The events that it still waits for, and one more until it is armed.
+    blockers: AtomicUsize,
+    doomed: AtomicBool,
+    generation: u32,
+    links: Mutex<Links>,
+}
+
+#[derive(Default)]
+struct Links {
+    job: Option<Arc<Job>>,
+    dependents: SmallVec<[(Shared<Event>, Edge); 1]>,
+    callbacks: Vec<(cl_int, Callback)>,
+}
+
+impl Kind for Event {
+    type Handle = cl_event;
+}
+
+impl Event {
+    fn new(
+        context: &Shared<Context>,
+        queue: Option<&Shared<Queue>>,
+        command_type: cl_command_type,
+        number: u64,
+    ) -> Shared<Self> {
+        let profiled = queue.is_some_and(|queue| queue.is_profiled());
+        let status = if queue.is_some() { CL_QUEUED } else { CL_SUBMITTED };
+        Object::new(Self {
+            context: context.clone(),
+            queue: queue.cloned(),
+            command_type,
+            number,
+            status: status.cast_unsigned().into(),
+            has_sleepers: false.into(),
+            times: profiled.then(|| [now(); 4].map(AtomicU64::new)),
+            blockers: 1.into(),
+            doomed: false.into(),
+            generation: fork::generation(),
+            links: Mutex::default(),
+        })
+    }
+
+    pub fn user(context: &Shared<Context>) -> Shared<Self> {
+        Self::new(context, None, CL_COMMAND_USER, 0)
+    }
+
+    pub(super) fn queued(
+        queue: &Shared<Queue>,
+        kind: cl_command_type,
+        number: u64,
+    ) -> Shared<Self> {
+        Self::new(&queue.context, Some(queue), kind, number)
+    }
+
+    #[inline]
+    pub fn status(&self) -> cl_int {
+        self.status.load(Acquire).cast_signed()
+    }
+
+    /// Whether it has completed or failed.
+    #[inline]
+    pub fn has_ended(&self) -> bool {
+        self.status() <= CL_COMPLETE
+    }
+
+    /// When it reached `status`.
+    pub fn time(&self, status: cl_int) -> ClResult<u64> {
+        let times = self.times.as_ref().filter(|_| self.settled_status() == CL_COMPLETE);
+        let time = times.map(|times| times[status as usize].load(Relaxed));
+        time.ok_or(ClError(CL_PROFILING_INFO_NOT_AVAILABLE))
+    }
+
+    /// The error that it must end with, without running, because a command before it failed.
+    pub fn doom(&self) -> Option<cl_int> {
+        self.doomed.load(Relaxed).then_some(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+    }
+
+    pub fn on_status(&self, trigger: cl_int, callback: Callback) {
+        let mut links = self.links.lock();
+        links.callbacks.push((trigger, callback));
+        let posted = links.post_callbacks(self.status());
+        drop(links);
+        if posted {
+            callbacks::deliver();
+            callbacks::linger();
+        }
+    }
+
+    /// Moves on to `CL_SUBMITTED` or `CL_RUNNING`.
+    pub fn advance(&self, status: cl_int) {
+        self.change(status, |_| ());
+    }
+
+    /// Sets the status unless the event has ended. Its callbacks are posted first, so that whoever
+    /// sees the status can wait for them.
+    fn change<T>(&self, status: cl_int, then: impl FnOnce(&mut Links) -> T) -> Option<T> {
+        let mut links = self.links.lock();
+        if self.has_ended() {
+            return None;
+        }
+        if let Some(times) = &self.times {
+            times[status.max(CL_COMPLETE) as usize].store(now(), Relaxed);
+        }
+        let posted = links.post_callbacks(status);
+        self.status.store(status.cast_unsigned(), SeqCst);
+        let result = then(&mut links);
+        drop(links);
+        if posted {
+            callbacks::deliver();
+        }
+        Some(result)
+    }
+
+    /// The status for a query, which may come from a callback of a change that is under way.
+    pub fn settled_status(&self) -> cl_int {
+        if !self.has_ended() {
+            schedule::notice_fork();
+            drop(self.links.lock());
+        }
+        self.status()
+    }
+
+    /// Records the run of a command that no other thread knows of yet.
+    pub(super) fn record<T>(&self, run: impl FnOnce() -> ClResult<T>) -> ClResult<T> {
+        let result = run()?;
+        if let Some(times) = &self.times {
+            times[CL_COMPLETE as usize].store(now(), Relaxed);
+        }
+        self.status.store(CL_COMPLETE.cast_unsigned(), Relaxed);
+        Ok(result)
+    }
+
+    /// Completes or fails it, unless it has ended, and adds the commands that this releases.
+    pub fn end(&self, status: cl_int, ready: &mut Ready) -> bool {
+        let take_dependents = |links: &mut Links| std::mem::take(&mut links.dependents);
+        let Some(dependents) = self.change(status, take_dependents) else { return false };
+        if self.has_sleepers.load(SeqCst) {
+            threads::wake_all(&self.status);
+        }
+        if let Some(queue) = &self.queue {
+            queue.forget(self.number);
+        }
+        for (dependent, edge) in dependents {
+            dependent.note_outcome(status, edge);
+            dependent.unblock(ready);
+        }
+        true
+    }
+
+    /// What the parent of a fork had queued cannot go on from a command that the fork cut short.
+    fn note_outcome(&self, status: cl_int, edge: Edge) {
+        if status < 0 && (edge == Edge::Listed || self.generation != fork::generation()) {
+            self.doomed.store(true, Relaxed);
+        }
+    }
+
+    fn unblock(&self, ready: &mut Ready) {
+        if self.blockers.fetch_sub(1, AcqRel) == 1
+            && let Some(job) = self.links.lock().job.take()
+        {
+            ready.push(job);
+        }
+    }
+
+    /// Gives it its job, once all its edges are in place.
+    pub(super) fn arm(&self, job: Arc<Job>) -> Ready {
+        self.links.lock().job = Some(job);
+        let mut ready = Ready::default();
+        self.unblock(&mut ready);
+        ready
+    }
+
+    pub fn set_user_status(&self, status: cl_int) -> ClResult {
+        require(self.queue.is_none(), CL_INVALID_EVENT)?;
+        require(status <= CL_COMPLETE, CL_INVALID_VALUE)?;
+        let mut ready = Ready::default();
+        require(self.end(status, &mut ready), CL_INVALID_OPERATION)?;
+        ready.start();
+        callbacks::linger();
+        Ok(())
+    }
+
+    /// The commands that cannot outlast this one.
+    pub(super) fn scope(&self) -> Scope<'_> {
+        match &self.queue {
+            Some(queue) if queue.is_in_order() => Scope::UpTo(queue, self.number),
+            _ => Scope::Only(self),
+        }
+    }
+
+    /// Waits for the end, and fails if the command did.
+    pub fn wait(&self) -> ClResult {
+        if !self.has_ended() {
+            schedule::wait(self, self.scope());
+        }
+        callbacks::linger();
+        require(self.status() == CL_COMPLETE, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+    }
+
+    pub fn sleep_until_ended(&self) {
+        while !self.has_ended() {
+            self.has_sleepers.store(true, SeqCst);
+            let status = self.status.load(SeqCst);
+            if status.cast_signed() > CL_COMPLETE {
+                threads::sleep_while(&self.status, status, None);
+            }
+        }
+    }
+}
+
+impl Object<Event> {
+    pub(super) fn depend_on(self: &Arc<Self>, earlier: &Event, edge: Edge) {
+        let mut links = earlier.links.lock();
+        if earlier.has_ended() {
+            self.note_outcome(earlier.status(), edge);
+        } else {
+            self.blockers.fetch_add(1, Relaxed);
+            links.dependents.push((self.clone(), edge));
+        }
+    }
+}
+
+impl Links {
+    /// Posts the callbacks that are due at `status`, and says whether there were any.
+    fn post_callbacks(&mut self, status: cl_int) -> bool {
+        let before = self.callbacks.len();
+        for (trigger, callback) in self.callbacks.extract_if(.., |(trigger, _)| status <= *trigger)
+        {
+            callbacks::post(Box::new(move || callback(if status < 0 { status } else { trigger })));
+        }
+        self.callbacks.len() != before
+    }
+}

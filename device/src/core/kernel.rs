@@ -1,0 +1,190 @@
+//! Kernel objects: their arguments, and the rules of a launch.
+
+use std::sync::{Arc, Weak};
+
+use cloison_api::*;
+use cloison_driver::{
+    self as driver, ArgKind, Arguments, ImageAccess, KernelArg, Launch, LaunchError, NdRange,
+    Signature, Space, Timing,
+};
+use parking_lot::Mutex;
+
+use super::{Held, Kind, Mem, Object, Program, Sampler, Shared, limits, require};
+
+/// A value for an argument, already of the size that the argument takes.
+pub enum Value<'a> {
+    Bytes(&'a [u8]),
+    Local(usize),
+    /// Null, or shared virtual memory.
+    Address(usize),
+    Mem(&'a Shared<Mem>),
+    Sampler(&'a Sampler),
+}
+
+#[derive(Clone)]
+enum Slot {
+    Unset,
+    Plain,
+    /// Setting an argument does not retain it.
+    Mem(Weak<Object<Mem>>),
+}
+
+#[derive(Clone)]
+struct Bound {
+    values: Arguments,
+    slots: Box<[Slot]>,
+}
+
+pub struct Kernel {
+    pub program: Shared<Program>,
+    executable: Arc<driver::Program>,
+    code: driver::Kernel,
+    bound: Mutex<Bound>,
+}
+
+impl Kind for Kernel {
+    type Handle = cl_kernel;
+}
+
+impl Kernel {
+    pub fn create(
+        program: &Shared<Program>,
+        executable: &Arc<driver::Program>,
+        code: &driver::Kernel,
+    ) -> Shared<Self> {
+        let slots = vec![Slot::Unset; code.signature().args.len()].into();
+        let bound = Mutex::new(Bound { values: code.arguments(), slots });
+        let (program, executable) = (program.clone(), executable.clone());
+        Object::new(Self { program, executable, code: code.clone(), bound })
+    }
+
+    pub fn duplicate(&self) -> Shared<Self> {
+        let copy = Self::create(&self.program, &self.executable, &self.code);
+        *copy.bound.lock() = self.bound.lock().clone();
+        copy
+    }
+
+    pub fn signature(&self) -> &Signature {
+        self.code.signature()
+    }
+
+    #[inline]
+    pub fn argument(&self, index: cl_uint) -> ClResult<&KernelArg> {
+        self.signature().args.get(index as usize).ok_or(ClError(CL_INVALID_ARG_INDEX))
+    }
+
+    #[inline]
+    pub fn set(&self, index: cl_uint, value: Value) -> ClResult {
+        let (kind, index) = (self.argument(index)?.kind, index as usize);
+        let Bound { values, slots } = &mut *self.bound.lock();
+        match value {
+            Value::Bytes(bytes) => values.set_bytes(index, bytes),
+            Value::Local(size) => values.set_local(index, size as u64),
+            Value::Address(address) => {
+                let is_pointer = matches!(kind, ArgKind::Pointer(space) if space != Space::Local);
+                require(is_pointer, CL_INVALID_ARG_VALUE)?;
+                values.set_address(index, address as u64);
+            }
+            Value::Sampler(sampler) => {
+                require(Arc::ptr_eq(&sampler.context, &self.program.context), CL_INVALID_SAMPLER)?;
+                values.set_sampler(index, sampler.bits);
+            }
+            Value::Mem(mem) => {
+                require(Arc::ptr_eq(&mem.context, &self.program.context), CL_INVALID_MEM_OBJECT)?;
+                bind_memory(values, index, kind, mem)?;
+                if !matches!(&slots[index], Slot::Mem(old) if old.as_ptr() == Arc::as_ptr(mem)) {
+                    slots[index] = Slot::Mem(Arc::downgrade(mem));
+                }
+                return Ok(());
+            }
+        }
+        slots[index] = Slot::Plain;
+        Ok(())
+    }
+
+    pub fn local_memory_size(&self) -> u64 {
+        self.code.local_memory_size(&self.bound.lock().values)
+    }
+
+    pub fn private_memory_size(&self) -> u64 {
+        self.code.private_memory_size()
+    }
+
+    /// The local size that a launch gets if it names none.
+    pub fn suggested_local_size(&self, range: &NdRange) -> ClResult<[u64; 3]> {
+        let bound = self.bound.lock();
+        self.hold_arguments(&bound, &mut Held::new())?;
+        let size = self.code.local_size(&bound.values, range);
+        drop(bound);
+        size.map_err(|error| self.explain(error))
+    }
+
+    /// A launch with the present arguments, whose memory objects are added to `held`.
+    #[inline]
+    pub fn launch(&self, range: &NdRange, timing: Timing, held: &mut Held) -> ClResult<Launch> {
+        let bound = self.bound.lock();
+        self.hold_arguments(&bound, held)?;
+        self.check_local_size(range)?;
+        let fits = self.code.local_memory_size(&bound.values) <= limits::LOCAL_MEMORY;
+        require(fits, CL_OUT_OF_RESOURCES)?;
+        let launch = self.code.launch(&bound.values, range, timing);
+        drop(bound);
+        launch.map_err(|error| self.explain(error))
+    }
+
+    #[inline]
+    fn hold_arguments(&self, bound: &Bound, held: &mut Held) -> ClResult {
+        for slot in &bound.slots {
+            match slot {
+                Slot::Unset => return Err(ClError(CL_INVALID_KERNEL_ARGS)),
+                Slot::Plain => {}
+                Slot::Mem(mem) => held.push(mem.upgrade().ok_or(ClError(CL_INVALID_KERNEL_ARGS))?),
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_local_size(&self, range: &NdRange) -> ClResult {
+        let signature = self.signature();
+        let required = signature.required_local_size.map(|size| size.map(u64::from));
+        let Some(local) = range.local.or(required) else { return Ok(()) };
+        let largest = limits::WORK_GROUP_SIZE as u64;
+        let items = local.iter().fold(1u64, |items, &size| items.saturating_mul(size));
+        let divides = |axis: usize| range.global[axis].is_multiple_of(local[axis]);
+        let valid = (1..=largest).contains(&items)
+            && required.is_none_or(|required| required == local)
+            && (!signature.uniform_work_groups || (0..3).all(divides));
+        require(valid, CL_INVALID_WORK_GROUP_SIZE)
+    }
+
+    #[cold]
+    fn explain(&self, error: LaunchError) -> ClError {
+        let name = &self.signature().name;
+        self.program.context.report(&format!("kernel `{name}` cannot be launched: {error}"));
+        ClError(match error {
+            LaunchError::OutOfMemory => CL_OUT_OF_HOST_MEMORY,
+            LaunchError::TooLarge => CL_INVALID_GLOBAL_WORK_SIZE,
+            LaunchError::Compiler(_) => CL_OUT_OF_RESOURCES,
+        })
+    }
+}
+
+#[inline]
+fn bind_memory(values: &mut Arguments, index: usize, kind: ArgKind, mem: &Mem) -> ClResult {
+    match (kind, &mem.image) {
+        (ArgKind::Pointer(_), None) => values.set_address(index, mem.address as u64),
+        (ArgKind::Image(kind, access), Some(image)) => {
+            let forbidden = match access {
+                ImageAccess::ReadOnly => CL_MEM_WRITE_ONLY,
+                ImageAccess::WriteOnly => CL_MEM_READ_ONLY,
+                ImageAccess::ReadWrite => CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY,
+            };
+            require(image.kind() == kind && mem.flags & forbidden == 0, CL_INVALID_ARG_VALUE)?;
+            let descriptor = (&raw const image.descriptor).expose_provenance();
+            values.set_image(index, descriptor as u64, image.descriptor.format);
+        }
+        _ => return Err(ClError(CL_INVALID_MEM_OBJECT)),
+    }
+    Ok(())
+}

@@ -1,0 +1,220 @@
+//! Command queues.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cloison_api::*;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::event::Edge;
+use super::{Context, Device, Event, Kind, Mem, Object, Shared, require};
+use crate::raw::work::Work;
+use crate::schedule::{self, Job, Scope, callbacks};
+
+/// The memory objects that a command keeps alive until it has ended.
+pub type Held = SmallVec<[Shared<Mem>; 6]>;
+
+pub struct Command {
+    pub kind: cl_command_type,
+    pub work: Work,
+    pub held: Held,
+}
+
+impl Command {
+    /// A command that only takes its place in the order.
+    pub fn empty(kind: cl_command_type) -> Self {
+        Self { kind, work: Work::nothing(), held: Held::new() }
+    }
+
+    /// Runs it outside any queue, on as many threads as it deserves.
+    pub fn run_now(self, context: &Shared<Context>) -> ClResult {
+        if self.work.is_tiny() {
+            return self.run_here();
+        }
+        let event = Event::user(context);
+        let job = Job::new(event.clone(), self, super::limits::processors().count);
+        event.arm(job).start_before_waiting();
+        schedule::wait(&event, event.scope());
+        require(event.status() == CL_COMPLETE, CL_OUT_OF_RESOURCES)
+    }
+
+    #[inline]
+    fn run_here(&self) -> ClResult {
+        self.work.run(0..self.work.units()).map_err(|_| ClError(CL_OUT_OF_RESOURCES))?;
+        self.work.finish();
+        Ok(())
+    }
+}
+
+pub struct Queue {
+    pub context: Shared<Context>,
+    pub device: Shared<Device>,
+    flags: AtomicU64,
+    pub properties: Vec<cl_queue_properties>,
+    order: Mutex<Order>,
+}
+
+#[derive(Default)]
+struct Order {
+    /// The commands that have not ended, by number.
+    pending: BTreeMap<u64, Shared<Event>>,
+    next_number: u64,
+    /// The latest command that all later ones wait for.
+    barrier: Option<u64>,
+    /// The latest command that waits for all earlier ones.
+    summary: u64,
+}
+
+impl Order {
+    #[inline]
+    fn barrier(&self) -> Option<&Shared<Event>> {
+        self.pending.get(&self.barrier?).filter(|event| !event.has_ended())
+    }
+
+    /// Once these have ended, everything has.
+    fn frontier(&self) -> impl Iterator<Item = &Shared<Event>> {
+        self.pending.range(self.summary..).map(|(_, event)| event)
+    }
+}
+
+impl Kind for Queue {
+    type Handle = cl_command_queue;
+}
+
+impl Queue {
+    pub const FLAGS: cl_command_queue_properties =
+        CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE;
+
+    pub fn create(
+        context: &Shared<Context>,
+        device: &Shared<Device>,
+        flags: cl_command_queue_properties,
+        properties: Vec<cl_queue_properties>,
+    ) -> ClResult<Shared<Self>> {
+        require(device.is_among(&context.devices), CL_INVALID_DEVICE)?;
+        Self::check_flags(flags)?;
+        let (context, device, order) = (context.clone(), device.clone(), Mutex::default());
+        Ok(Object::new(Self { context, device, flags: flags.into(), properties, order }))
+    }
+
+    fn check_flags(flags: cl_command_queue_properties) -> ClResult {
+        let known = Self::FLAGS | CL_QUEUE_ON_DEVICE | CL_QUEUE_ON_DEVICE_DEFAULT;
+        let implies = |flag, other| flags & flag == 0 || flags & other != 0;
+        let consistent = implies(CL_QUEUE_ON_DEVICE_DEFAULT, CL_QUEUE_ON_DEVICE)
+            && implies(CL_QUEUE_ON_DEVICE, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+        require(flags & !known == 0 && consistent, CL_INVALID_VALUE)?;
+        require(flags & !Self::FLAGS == 0, CL_INVALID_QUEUE_PROPERTIES)
+    }
+
+    pub fn flags(&self) -> cl_command_queue_properties {
+        self.flags.load(Relaxed)
+    }
+
+    pub fn switch_flags(&self, flags: cl_command_queue_properties, on: bool) -> ClResult {
+        Self::check_flags(flags)?;
+        if flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
+            self.finish();
+        }
+        self.flags.store(if on { self.flags() | flags } else { self.flags() & !flags }, Relaxed);
+        Ok(())
+    }
+
+    pub fn is_in_order(&self) -> bool {
+        self.flags() & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+    }
+
+    pub fn is_profiled(&self) -> bool {
+        self.flags() & CL_QUEUE_PROFILING_ENABLE != 0
+    }
+
+    pub(super) fn forget(&self, number: u64) {
+        let _dropped_after_unlocking = { self.order.lock().pending.remove(&number) };
+    }
+
+    /// Waits for every command enqueued so far.
+    pub fn finish(&self) {
+        let order = self.order.lock();
+        if !order.pending.is_empty() {
+            let frontier: SmallVec<[_; 2]> = order.frontier().cloned().collect();
+            let scope = Scope::UpTo(self, order.next_number - 1);
+            drop(order);
+            for event in frontier.iter().filter(|event| !event.has_ended()) {
+                schedule::wait(event, scope);
+            }
+        } else {
+            drop(order);
+        }
+        callbacks::linger();
+    }
+}
+
+impl Object<Queue> {
+    /// Gives the command's event, unless it has already run and none was wanted.
+    #[inline]
+    pub fn enqueue(
+        self: &Arc<Self>,
+        command: Command,
+        wait_list: &[Shared<Event>],
+        wants_event: bool,
+        blocking: bool,
+    ) -> ClResult<Option<Shared<Event>>> {
+        if command.work.is_tiny() && wait_list.iter().all(|event| event.status() == CL_COMPLETE) {
+            // The lock stays held, so that no other thread's command overtakes this one.
+            let order = self.order.lock();
+            let waits_for_all = is_fence(command.kind) && wait_list.is_empty();
+            if order.pending.is_empty() || (order.barrier().is_none() && !waits_for_all) {
+                let event = wants_event.then(|| Event::queued(self, command.kind, 0));
+                match &event {
+                    Some(event) => event.record(|| command.run_here())?,
+                    None => command.run_here()?,
+                }
+                return Ok(event);
+            }
+        }
+        self.defer(command, wait_list, blocking).map(Some)
+    }
+
+    fn defer(
+        self: &Arc<Self>,
+        command: Command,
+        wait_list: &[Shared<Event>],
+        blocking: bool,
+    ) -> ClResult<Shared<Event>> {
+        schedule::notice_fork();
+        let mut order = self.order.lock();
+        let number = order.next_number;
+        order.next_number += 1;
+        let event = Event::queued(self, command.kind, number);
+        if self.is_in_order() || (is_fence(command.kind) && wait_list.is_empty()) {
+            order.frontier().for_each(|earlier| event.depend_on(earlier, Edge::Order));
+            order.summary = number;
+        } else if let Some(barrier) = order.barrier() {
+            event.depend_on(barrier, Edge::Order);
+        }
+        if self.is_in_order() || command.kind == CL_COMMAND_BARRIER {
+            order.barrier = Some(number);
+        }
+        order.pending.insert(number, event.clone());
+        drop(order);
+
+        wait_list.iter().for_each(|earlier| event.depend_on(earlier, Edge::Listed));
+        let ready = event.arm(Job::new(event.clone(), command, self.device.compute_units()));
+        if blocking {
+            ready.start_before_waiting();
+            schedule::wait(&event, event.scope());
+            callbacks::linger();
+            ClError::check(event.status())?;
+        } else {
+            ready.start();
+        }
+        Ok(event)
+    }
+}
+
+/// Without a wait list, these wait for everything before them.
+fn is_fence(kind: cl_command_type) -> bool {
+    kind == CL_COMMAND_MARKER || kind == CL_COMMAND_BARRIER
+}

@@ -1,0 +1,5 @@
+//! Memory that is reached by address: allocations, bulk copies, and running compiled code.
+
+pub mod allocation;
+pub mod transfer;
+pub mod work;

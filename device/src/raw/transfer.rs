@@ -1,0 +1,127 @@
+//! Copies and fills of boxes of bytes, in pieces that threads can share.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+/// The most bytes in one piece.
+const PIECE: usize = 64 << 10;
+
+/// Where a box of bytes starts, and the steps between its rows and its slices.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Place {
+    pub address: usize,
+    pub row_pitch: usize,
+    pub slice_pitch: usize,
+}
+
+impl Place {
+    /// For a box of one row.
+    pub fn flat(address: usize) -> Self {
+        Self { address, row_pitch: 0, slice_pitch: 0 }
+    }
+
+    fn row(&self, y: usize, z: usize) -> usize {
+        self.address + y * self.row_pitch + z * self.slice_pitch
+    }
+}
+
+pub type Pattern = SmallVec<[u8; 16]>;
+
+enum Source {
+    Bytes(Place),
+    Repeat(Pattern),
+}
+
+pub struct Transfer {
+    source: Source,
+    target: Place,
+    /// Bytes in a row, rows, and slices.
+    region: [usize; 3],
+    piece: usize,
+}
+
+impl Transfer {
+    pub fn copy(source: Place, target: Place, region: [usize; 3]) -> Self {
+        // Reading a buffer into the host memory that it uses is a way to synchronise.
+        let region = if source == target { [0, 1, 1] } else { merged(region, [source, target]) };
+        Self { source: Source::Bytes(source), target, region, piece: PIECE }
+    }
+
+    pub fn flat(source: usize, target: usize, size: usize) -> Self {
+        Self::copy(Place::flat(source), Place::flat(target), [size, 1, 1])
+    }
+
+    /// Each row is a whole number of patterns, and a pattern is not empty.
+    pub fn fill(pattern: Pattern, target: Place, region: [usize; 3]) -> Self {
+        let piece = PIECE - PIECE % pattern.len();
+        Self { source: Source::Repeat(pattern), target, region: merged(region, [target]), piece }
+    }
+
+    pub fn pieces(&self) -> u64 {
+        (self.region[0].div_ceil(self.piece) * self.region[1] * self.region[2]) as u64
+    }
+
+    /// About how many nanoseconds one thread takes.
+    pub fn cost(&self) -> u64 {
+        let [bytes, rows, slices] = self.region;
+        ((bytes / 16 + 4) * rows * slices) as u64
+    }
+
+    /// # Safety
+    /// The source is readable and the target writable, throughout the region.
+    #[inline]
+    pub unsafe fn run(&self, pieces: Range<u64>) {
+        let [bytes, rows, _] = self.region;
+        let per_row = bytes.div_ceil(self.piece);
+        let (mut next, end) = (pieces.start as usize, pieces.end as usize);
+        while next < end {
+            let (row, first) = (next / per_row, next % per_row);
+            let count = (per_row - first).min(end - next);
+            let (y, z, x) = (row % rows, row / rows, first * self.piece);
+            let size = (count * self.piece).min(bytes - x);
+            let target = (self.target.row(y, z) + x) as *mut u8;
+            // SAFETY: the caller's promise; these bytes lie in one row of the region.
+            unsafe {
+                match &self.source {
+                    Source::Bytes(from) => target.copy_from((from.row(y, z) + x) as _, size),
+                    Source::Repeat(pattern) => repeat(pattern, target, size),
+                }
+            }
+            next += count;
+        }
+    }
+}
+
+/// Joins rows, and then slices, that follow each other without a gap in every place.
+fn merged<const N: usize>(region: [usize; 3], places: [Place; N]) -> [usize; 3] {
+    let [bytes, rows, slices] = region;
+    if rows > 1 && places.iter().any(|place| place.row_pitch != bytes) {
+        region
+    } else if slices > 1 && places.iter().any(|place| place.slice_pitch != bytes * rows) {
+        [bytes * rows, 1, slices]
+    } else {
+        [bytes * rows * slices, 1, 1]
+    }
+}
+
+/// # Safety
+/// `target` has `size` writable bytes, a positive multiple of the pattern's length.
+unsafe fn repeat(pattern: &[u8], target: *mut u8, size: usize) {
+    // SAFETY: the caller's promise; each copy reads only what has been written.
+    unsafe {
+        if pattern.iter().all(|&byte| byte == pattern[0]) {
+            return target.write_bytes(pattern[0], size);
+        }
+        target.copy_from_nonoverlapping(pattern.as_ptr(), pattern.len());
+        let (mut done, mut block) = (pattern.len(), pattern.len());
+        while done < size {
+            target.add(done).copy_from_nonoverlapping(target, block.min(size - done));
+            done += block;
+            // The block that is copied stays small enough for the first-level cache.
+            if done <= 16 << 10 {
+                block = done;
+            }
+        }
+    }
+}

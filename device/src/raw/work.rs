@@ -1,0 +1,134 @@
+//! What a command does, as a number of units that any threads may run.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use cloison_driver::{Launch, OutOfMemory, Scratch};
+use parking_lot::Mutex;
+
+use super::transfer::Transfer;
+
+/// A transfer that is cheaper than handing it to another thread, in nanoseconds.
+const TINY_TRANSFER: u64 = 10_000;
+/// A thread gives back scratch memory above this size when it is done with it.
+const KEPT_SCRATCH: u64 = 32 << 20;
+
+pub type HostFunction = Box<dyn FnOnce() + Send>;
+
+#[allow(clippy::large_enum_variant, reason = "a tiny launch must not allocate")]
+enum Kind {
+    Nothing,
+    Transfer(Transfer),
+    Kernel(Launch),
+    Host(Mutex<Option<HostFunction>>),
+}
+
+/// Whoever makes one vouches for the memory that it touches, so running it is safe.
+pub struct Work(Kind);
+
+impl Work {
+    pub const fn nothing() -> Self {
+        Self(Kind::Nothing)
+    }
+
+    /// # Safety
+    /// The transfer's source and target stay valid until its command has ended.
+    pub unsafe fn transfer(transfer: Transfer) -> Self {
+        Self(Kind::Transfer(transfer))
+    }
+
+    /// # Safety
+    /// What the launch's arguments point to stays valid until its command has ended.
+    pub unsafe fn kernel(launch: Launch) -> Self {
+        Self(Kind::Kernel(launch))
+    }
+
+    /// A function of the application's, which may take any time.
+    pub fn host(function: impl FnOnce() + Send + 'static) -> Self {
+        Self(Kind::Host(Mutex::new(Some(Box::new(function)))))
+    }
+
+    pub fn units(&self) -> u64 {
+        match &self.0 {
+            Kind::Nothing => 0,
+            Kind::Transfer(transfer) => transfer.pieces(),
+            Kind::Kernel(launch) => launch.groups(),
+            Kind::Host(_) => 1,
+        }
+    }
+
+    /// About how many nanoseconds one thread takes.
+    pub fn cost(&self) -> u64 {
+        match &self.0 {
+            Kind::Nothing | Kind::Host(_) => 0,
+            Kind::Transfer(transfer) => transfer.cost(),
+            Kind::Kernel(launch) => launch.cost(),
+        }
+    }
+
+    /// Whether it is sure to end soon, so that whichever thread finds it ready can run it.
+    #[inline]
+    pub fn is_tiny(&self) -> bool {
+        match &self.0 {
+            Kind::Nothing => true,
+            Kind::Transfer(transfer) => transfer.cost() <= TINY_TRANSFER,
+            Kind::Kernel(launch) => launch.groups() == 0 || launch.is_tiny(),
+            Kind::Host(_) => false,
+        }
+    }
+
+    /// Whether one of the application's threads, with this much stack left, may run it.
+    pub fn suits_application_thread(&self, stack_room: usize) -> bool {
+        match &self.0 {
+            Kind::Nothing | Kind::Transfer(_) => true,
+            Kind::Kernel(_) => stack_room >= 1 << 20,
+            // The waiting thread may hold a lock that the function takes.
+            Kind::Host(_) => false,
+        }
+    }
+
+    #[inline]
+    pub fn run(&self, units: Range<u64>) -> Result<(), OutOfMemory> {
+        match &self.0 {
+            _ if units.is_empty() => {}
+            Kind::Nothing => {}
+            // SAFETY: the promise made to `Work::transfer`.
+            Kind::Transfer(transfer) => unsafe { transfer.run(units) },
+            // SAFETY: the promise made to `Work::kernel`.
+            Kind::Kernel(launch) => with_scratch(|scratch| unsafe { launch.run(units, scratch) })?,
+            Kind::Host(function) => {
+                let function = function.lock().take();
+                function.into_iter().for_each(|function| function());
+            }
+        }
+        Ok(())
+    }
+
+    /// Call once, when every unit has run.
+    #[inline]
+    pub fn finish(&self) {
+        if let Kind::Kernel(launch) = &self.0 {
+            launch.finish();
+        }
+    }
+}
+
+thread_local!(static SCRATCH: Cell<Scratch> = const { Cell::new(Scratch::new()) });
+
+/// In an exit handler the thread's own scratch memory is gone, and a new one serves.
+#[inline]
+fn with_scratch<T>(body: impl FnOnce(&mut Scratch) -> T) -> T {
+    let mut scratch = SCRATCH.try_with(Cell::take).unwrap_or_default();
+    let result = body(&mut scratch);
+    let _ = SCRATCH.try_with(|slot| slot.set(scratch));
+    result
+}
+
+/// Frees the calling thread's scratch memory if an unusual kernel has made it large.
+pub fn trim_scratch() {
+    with_scratch(|scratch| {
+        if scratch.size() > KEPT_SCRATCH {
+            *scratch = Scratch::new();
+        }
+    });
+}
