@@ -26,6 +26,16 @@ pub enum Generator {
     Llvm,
 }
 
+impl Generator {
+    /// What kernels that run for long end up with. This may start the LLVM helper to find out.
+    pub fn best() -> Self {
+        match Tools::get().best() {
+            Self::Llvm if llvm_library().is_ok() => Self::Llvm,
+            _ => Self::Cranelift,
+        }
+    }
+}
+
 /// What this process generates code with.
 pub(crate) struct Tools {
     pub machine: Machine,
@@ -142,10 +152,10 @@ impl Source {
 
     pub fn recall(&self, generator: Generator, plan: &Plan) -> Option<Compiled> {
         let entry = Cache::open()?.get(&self.key(generator, plan))?;
-        let ([fixed, per_item, row_multiple], artefact) = postcard::take_from_bytes(&entry).ok()?;
+        let ([fixed, per_item], artefact) = postcard::take_from_bytes(&entry).ok()?;
         let code = Code::load(&Artefact::from_bytes(artefact)?).ok()?;
         tracing::debug!("{}: {generator:?} code comes from the cache", self.name());
-        Some(Compiled { code, private: PrivateMemory { fixed, per_item, row_multiple } })
+        Some(Compiled { code, private: PrivateMemory { fixed, per_item } })
     }
 
     /// Call this under [`guard`].
@@ -182,7 +192,7 @@ impl Source {
         if let Some(cache) =
             Cache::open().filter(|_| generator == Generator::Llvm || elapsed >= WORTH_CACHING)
             && let Ok(sizes) =
-                postcard::to_stdvec(&[private.fixed, private.per_item, private.row_multiple])
+                postcard::to_stdvec(&[private.fixed, private.per_item])
         {
             cache.put(&self.key(generator, plan), &[sizes, artefact.to_bytes()].concat());
         }

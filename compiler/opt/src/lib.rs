@@ -1,1 +1,29 @@
 //! Optimisation and vectorisation across work-items.
+//!
+//! [`prepare`] inlines and optimises one work-item's code. [`Prepared::lower`] then cuts it at its
+//! barriers, vectorises each piece and wraps them in the loops that run work-groups. Every pass keeps
+//! the bits that the interpreter gives for the source, and none does any I/O.
+#![forbid(unsafe_code)]
+
+mod bits;
+mod calls;
+mod edit;
+mod flow;
+mod fold;
+mod group;
+mod interface;
+mod plan;
+mod prepare;
+mod scalar;
+mod vector;
+
+pub use calls::check;
+pub use interface::*;
+pub use plan::Plan;
+pub use prepare::{Prepared, prepare};
+
+/// In one kernel, counted while its calls are inlined.
+pub const MAX_INSTRUCTIONS: usize = 8_000_000;
+pub const MAX_CALL_DEPTH: usize = 256;
+/// For one work-item.
+pub const MAX_PRIVATE_BYTES: u64 = 16 << 20;

@@ -1,0 +1,57 @@
+//! Moving lanes in and out of vectors.
+
+use cloison_ir::{Inst, Op, Value, Values};
+
+use super::Folder;
+
+impl Folder<'_> {
+    pub(super) fn lanes(&mut self, inst: &Inst) -> Option<Value> {
+        let first = *inst.args.first()?;
+        match (inst.op, self.func().op(first)) {
+            (Op::Splat | Op::Extract(_), op) if op.is_floating() => {
+                Some(self.builder.func.intern(op, inst.ty))
+            }
+            (Op::MaskBits, Op::Const(on)) => {
+                Some(self.constant(inst.ty, (on << self.func().ty(first).lanes) - on))
+            }
+            (Op::Extract(lane), _) => self.find_lane(first, lane),
+            (Op::Build, _) if inst.args.iter().all(|&lane| lane == first) => {
+                Some(self.op(Op::Splat, inst.ty, &[first]))
+            }
+            (Op::Build, Op::Extract(0)) => {
+                let [whole] = self.operands(first, Op::Extract(0))?;
+                let is_lane =
+                    |(lane, &value)| self.operands(value, Op::Extract(lane)) == Some([whole]);
+                (self.func().ty(whole) == inst.ty && (0u8..).zip(&inst.args).all(is_lane))
+                    .then_some(whole)
+            }
+            (Op::Insert(lane), Op::Build) => {
+                let mut lanes: Values = self.func().values[first].args.clone();
+                lanes[usize::from(lane)] = inst.args[1];
+                Some(self.op(Op::Build, inst.ty, &lanes))
+            }
+            (Op::Shuffle(picks), _) => {
+                let keeps_order = (0..inst.ty.lanes).all(|lane| picks[usize::from(lane)] == lane);
+                (keeps_order && self.func().ty(first) == inst.ty).then_some(first)
+            }
+            _ => None,
+        }
+    }
+
+    fn find_lane(&mut self, vector: Value, lane: u8) -> Option<Value> {
+        let Inst { op, ty, args, .. } = self.func().values[vector].clone();
+        let (source, lane) = match op {
+            Op::Splat => return Some(args[0]),
+            Op::Build => return Some(args[usize::from(lane)]),
+            Op::Insert(changed) if changed == lane => return Some(args[1]),
+            // One step only: a chain of insertions can be as long as the function.
+            Op::Insert(_) if !matches!(self.func().op(args[0]), Op::Insert(_)) => (args[0], lane),
+            Op::Shuffle(picks) => {
+                let (pick, lanes) = (picks[usize::from(lane)], self.func().ty(args[0]).lanes);
+                (args[usize::from(pick / lanes)], pick % lanes)
+            }
+            _ => return None,
+        };
+        Some(self.op(Op::Extract(lane), ty.lane(), &[source]))
+    }
+}

@@ -1,0 +1,212 @@
+//! Replaces everything that a work-item asks of its launch with parameters, which the frame supplies.
+
+use std::mem::offset_of;
+
+use cloison_ir::abi::{Image, Launch};
+use cloison_ir::*;
+
+use super::Job;
+use crate::edit::{follow, rewrite, with_builder};
+use crate::vector::Shape;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    Launch,
+    Scratch,
+    /// At this offset of the [`Launch`].
+    Field(usize, Type),
+    /// At this offset of the argument block.
+    Arg(u32, Type),
+    Group(u8),
+    /// The global id of the work-group's first work-item.
+    Origin(u8),
+    Local(u8),
+    Global(u8),
+    Linear,
+    /// Private memory that the whole work-group shares.
+    Shared,
+    /// At this offset of it when the region starts.
+    Carried(u32, Type),
+    /// Private memory that is divided among the work-items.
+    Divided,
+    /// Which share of it is this work-item's.
+    Share,
+    /// How many shares there are.
+    Shares,
+}
+
+impl Input {
+    fn ty(self) -> Type {
+        match self {
+            Self::Launch | Self::Scratch | Self::Shared | Self::Divided => Type::PTR,
+            Self::Field(_, ty) | Self::Arg(_, ty) | Self::Carried(_, ty) => ty,
+            _ => Type::I64,
+        }
+    }
+
+    /// `z_differs` over a whole work-group, but not within a tile.
+    fn shape(self, z_differs: bool) -> Shape {
+        match self {
+            Self::Local(0) | Self::Global(0) => Shape::ALONG_X,
+            Self::Local(dimension) | Self::Global(dimension) if dimension == 1 || z_differs => {
+                Shape::BY_ROW
+            }
+            Self::Linear | Self::Share => Shape::LINEAR,
+            _ => Shape::UNIFORM,
+        }
+    }
+}
+
+/// What each parameter of a work-item's function stands for.
+#[derive(Clone, Default)]
+pub struct Inputs(pub Vec<Input>);
+
+impl Inputs {
+    pub fn get(&mut self, func: &mut Function, input: Input) -> Value {
+        let index = self.0.iter().position(|&known| known == input).unwrap_or_else(|| {
+            self.0.push(input);
+            self.0.len() - 1
+        });
+        for input in &self.0[func.params.len()..] {
+            func.params.push(input.ty());
+            func.add_param(Function::ENTRY, input.ty());
+        }
+        func.blocks[Function::ENTRY].params[index]
+    }
+
+    pub fn tile_shapes(&self) -> Vec<Shape> {
+        self.0.iter().map(|input| input.shape(false)).collect()
+    }
+
+    pub fn group_shapes(&self) -> Vec<Shape> {
+        self.0.iter().map(|input| input.shape(true)).collect()
+    }
+}
+
+struct Binder<'a> {
+    job: &'a Job<'a>,
+    inputs: Inputs,
+}
+
+/// Also settles `MulAdd`, and leaves no operation that only the front ends make, except for barriers,
+/// sub-group functions and slots.
+pub fn bind(func: &mut Function, job: &Job) -> Inputs {
+    let mut binder = Binder { job, inputs: Inputs::default() };
+    let params = std::mem::take(&mut func.blocks[Function::ENTRY].params);
+    let body = std::mem::take(&mut func.blocks[Function::ENTRY].insts);
+    func.params.clear();
+    let args = with_builder(func, |b| {
+        (0..).zip(params).map(|(index, param)| (param, binder.argument(b, index, param))).collect()
+    });
+    func.blocks[Function::ENTRY].insts.extend(body);
+    func.map_uses(|value| follow(&args, value));
+    rewrite(func, |b, value| binder.replace(b, b.func.values[value].clone()));
+    binder.inputs
+}
+
+impl Binder<'_> {
+    fn input(&mut self, b: &mut Builder, input: Input) -> Value {
+        self.inputs.get(&mut b.func, input)
+    }
+
+    fn offset_from(&mut self, b: &mut Builder, base: Input, bytes: u64) -> Value {
+        let base = self.input(b, base);
+        b.ptr_offset(base, bytes as i64)
+    }
+
+    fn argument(&mut self, b: &mut Builder, index: usize, param: Value) -> Value {
+        let ((kind, offset), ty) = (self.job.kernel.args[index], b.ty(param));
+        match kind {
+            ArgKind::Aggregate { .. } => self.offset_from(
+                b,
+                Input::Field(offset_of!(Launch, args), Type::PTR),
+                offset.into(),
+            ),
+            ArgKind::Pointer(Space::Local) => {
+                let (scratch, bytes) =
+                    (self.input(b, Input::Scratch), self.input(b, Input::Arg(offset, Type::I64)));
+                b.ptr_add(scratch, bytes)
+            }
+            _ => {
+                let lane = |lane: u32| {
+                    self.input(b, Input::Arg(offset + lane * ty.scalar.bytes(), ty.lane()))
+                };
+                let lanes: Vec<Value> = (0..ty.lanes.into()).map(lane).collect();
+                b.build(&lanes)
+            }
+        }
+    }
+
+    fn replace(&mut self, b: &mut Builder, inst: Inst) -> Option<Value> {
+        Some(match inst.op {
+            Op::WorkItem(query, dimension) => self.query(b, query, dimension),
+            Op::GlobalAddr(global) => match self.job.kernel.globals[&global] {
+                (Space::Local, offset) => self.offset_from(b, Input::Scratch, offset),
+                (_, offset) => {
+                    self.offset_from(b, Input::Field(offset_of!(Launch, data), Type::PTR), offset)
+                }
+            },
+            Op::ImageFormat => {
+                let field = b.ptr_offset(inst.args[0], offset_of!(Image, format) as i64);
+                b.load(Type::I32, field, Access::new(Space::Constant, 4))
+            }
+            Op::CallHost(function) => {
+                let index = HostFn::ALL.iter().position(|&known| known == function)?;
+                let entry = Input::Field(offset_of!(Launch, host) + 8 * index, Type::PTR);
+                let mut args: Values = [entry, Input::Launch, Input::Scratch]
+                    .iter()
+                    .map(|&input| self.input(b, input))
+                    .collect();
+                args.extend(inst.args);
+                b.emit(Op::CallIndirect, inst.ty, &args)
+            }
+            Op::MulAdd if self.job.target.fma => b.emit(Op::Fma, inst.ty, &inst.args),
+            Op::MulAdd => {
+                let product = b.binary(BinOp::FMul, inst.args[0], inst.args[1]);
+                b.binary(BinOp::FAdd, product, inst.args[2])
+            }
+            _ => return None,
+        })
+    }
+
+    fn query(&mut self, b: &mut Builder, query: Query, dimension: u8) -> Value {
+        let field = |offset: usize| Input::Field(offset + 8 * usize::from(dimension), Type::I64);
+        let plan = self.job.plan;
+        let input = match query {
+            Query::LocalId if plan.is_flattened => return self.unflatten(b, dimension),
+            Query::GlobalId if plan.is_flattened => {
+                let (origin, local) =
+                    (self.input(b, Input::Origin(dimension)), self.unflatten(b, dimension));
+                return b.binary(BinOp::Add, origin, local);
+            }
+            Query::GlobalId if dimension > 0 && plan.exact[usize::from(dimension)] == 1 => {
+                Input::Origin(dimension)
+            }
+            Query::GlobalId => Input::Global(dimension),
+            Query::LocalId => Input::Local(dimension),
+            Query::GroupId => Input::Group(dimension),
+            Query::LocalLinearId => Input::Linear,
+            Query::GlobalSize => field(offset_of!(Launch, global_size)),
+            Query::GlobalOffset => field(offset_of!(Launch, global_offset)),
+            Query::LocalSize => field(offset_of!(Launch, local_size)),
+            Query::EnqueuedLocalSize => field(offset_of!(Launch, enqueued_local_size)),
+            Query::NumGroups => field(offset_of!(Launch, num_groups)),
+            Query::WorkDim => Input::Field(offset_of!(Launch, work_dim), Type::I64),
+        };
+        self.input(b, input)
+    }
+
+    /// A local id, where the frame runs the whole work-group as one row.
+    fn unflatten(&mut self, b: &mut Builder, dimension: u8) -> Value {
+        let (inner, outer) = self.job.plan.exact.split_at(dimension.into());
+        let linear = self.input(b, Input::Local(0));
+        let linear = b.resize_int(linear, Scalar::I32, false);
+        let step = b.constant(Type::I32, inner.iter().product::<u32>().into());
+        let mut id = b.binary(BinOp::UDiv, linear, step);
+        if outer[1..].iter().any(|&size| size > 1) {
+            let size = b.constant(Type::I32, outer[0].into());
+            id = b.binary(BinOp::URem, id, size);
+        }
+        b.resize_int(id, Scalar::I64, true)
+    }
+}

@@ -1,0 +1,190 @@
+//! From one work-item's code to a function that runs whole work-groups.
+
+mod frame;
+mod induction;
+mod inputs;
+mod private;
+mod regions;
+
+use cloison_ir::abi::SUB_GROUP_SIZE;
+use cloison_ir::{Function, Loc, Module};
+
+use self::inputs::Inputs;
+use self::private::PrivateLayout;
+use crate::scalar::{Knowledge, hoist_invariants, reassociate_addresses, simplify};
+use crate::vector::{Body, Choice, Limits, Setting, Tile, choose_tile, has_vectors, scalarise};
+use crate::{Lowered, Plan, Prepared, Remark, Target, flow, prepare};
+
+/// Instructions that a region may grow to by running vectors side by side.
+const QUICK_SIZE: usize = 600;
+const THOROUGH_SIZE: usize = 12_000;
+/// The private arrays of a tile should stay in the second-level cache.
+const TILE_PRIVATE_BYTES: u64 = 256 << 10;
+
+/// The code between barriers, and the tile that runs it.
+struct Region {
+    body: Body,
+    choice: Choice,
+    /// The regions that can follow; none is the end of the kernel.
+    next: Vec<Option<usize>>,
+}
+
+/// One way to run the kernel.
+struct Schedule {
+    regions: Vec<Region>,
+    inputs: Inputs,
+    private: PrivateLayout,
+}
+
+impl Schedule {
+    fn cycles(&self) -> f64 {
+        self.regions.iter().map(|region| region.choice.cycles).sum()
+    }
+}
+
+struct Job<'a> {
+    kernel: &'a Prepared,
+    target: &'a Target,
+    plan: &'a Plan,
+}
+
+pub fn lower(kernel: &Prepared, target: &Target, plan: &Plan) -> Lowered {
+    let job = Job { kernel, target, plan };
+    let mut func = kernel.function.clone();
+    let knowledge =
+        Knowledge { local_size: plan.exact, small_ids: plan.small_ids, ..Knowledge::default() };
+    simplify(&mut func, &Module::default(), knowledge);
+    if plan.exact[0] != 0 {
+        prepare::optimise(&mut func, &Module::default(), knowledge);
+    }
+    let inputs = inputs::bind(&mut func, &job);
+    let schedule = job.best_schedule(func, inputs);
+    let mut remarks = Vec::new();
+    let mut function = frame::build(&job, &schedule, &mut remarks);
+    flow::repair(&mut function);
+    tidy(&mut function);
+    reassociate_addresses(&mut function);
+    tidy(&mut function);
+    remarks.extend(schedule.regions.iter().map(|region| job.describe(region)));
+    remarks.sort();
+    remarks.dedup();
+    let most_items =
+        schedule.regions.iter().map(|region| region.choice.tile.items()).max().unwrap_or(1);
+    Lowered {
+        function,
+        private: schedule.private.memory(kernel.facts.has_barriers, most_items),
+        remarks,
+    }
+}
+
+fn tidy(func: &mut Function) {
+    simplify(func, &Module::default(), Knowledge::default());
+    hoist_invariants(func);
+}
+
+impl Job<'_> {
+    /// Why work-items must run one at a time, if they must.
+    fn obstacle(&self) -> Option<&'static str> {
+        let facts = &self.kernel.facts;
+        match () {
+            () if facts.uses_sub_groups => None,
+            () if facts.may_spin => Some("a loop waits on an atomic or volatile value"),
+            () if facts.private_bytes > TILE_PRIVATE_BYTES => {
+                Some("its private arrays are too large")
+            }
+            () if self.target.vector_bits == 0 => Some("the target has no vectors"),
+            () if self.plan.row == 1 => Some("the local size is 1 in x"),
+            () => None,
+        }
+    }
+
+    fn limits(&self, keeps_vectors: bool) -> Limits {
+        let size = if self.target.thorough { THOROUGH_SIZE } else { QUICK_SIZE };
+        if self.kernel.facts.uses_sub_groups {
+            return Limits {
+                lanes: SUB_GROUP_SIZE as u8,
+                span: SUB_GROUP_SIZE as usize,
+                rows: 1,
+                size,
+                is_fixed: true,
+            };
+        }
+        if self.obstacle().is_some() {
+            return Limits { lanes: 1, span: 1, rows: 1, size, is_fixed: false };
+        }
+        let lanes = if keeps_vectors {
+            1
+        } else {
+            (self.target.vector_bits / 32).min(self.plan.row.into()) as u8
+        };
+        let roomy = (TILE_PRIVATE_BYTES / self.kernel.facts.private_bytes.max(1)) as usize;
+        let span = usize::from(self.plan.row).min(roomy).max(lanes.into());
+        let rows = usize::from(self.plan.divisors[1]).min(roomy / span).max(1);
+        Limits { lanes, span, rows, size, is_fixed: false }
+    }
+
+    /// The source's vectors are either taken apart and vectorised again, or kept as they are.
+    fn best_schedule(&self, func: Function, inputs: Inputs) -> Schedule {
+        if self.obstacle().is_some() {
+            return self.schedule(func, inputs, true);
+        }
+        if self.kernel.facts.uses_sub_groups || !has_vectors(&func) {
+            return self.schedule(func, inputs, false);
+        }
+        let (insts, lanes) = func.insts().fold((0, 0), |(insts, lanes), inst| {
+            (insts + 1, lanes + usize::from(func.ty(inst).lanes))
+        });
+        let whole = self.schedule(func.clone(), inputs.clone(), true);
+        if lanes > 3 * insts && lanes > self.limits(false).size {
+            return whole;
+        }
+        let apart = self.schedule(func, inputs, false);
+        if apart.cycles() < whole.cycles() { apart } else { whole }
+    }
+
+    fn setting<'a>(&self, params: &'a [crate::vector::Shape]) -> Setting<'a> {
+        Setting {
+            params,
+            lanes: 1,
+            spreads: [true; 2],
+            speculates: false,
+            keeps_private: self.kernel.facts.has_barriers,
+            small_buffers: self.plan.small_buffers,
+        }
+    }
+
+    fn schedule(&self, mut func: Function, mut inputs: Inputs, keeps_vectors: bool) -> Schedule {
+        if !keeps_vectors {
+            scalarise(&mut func);
+        }
+        let mut private = private::place_slots(&mut func, &mut inputs, !keeps_vectors);
+        tidy(&mut func);
+        let pieces = if self.kernel.facts.has_barriers {
+            regions::split(self, func, keeps_vectors, &mut inputs, &mut private)
+        } else {
+            vec![(func, vec![None])]
+        };
+        let (shapes, limits) = (inputs.tile_shapes(), self.limits(keeps_vectors));
+        let setting = Setting { speculates: !limits.is_fixed, ..self.setting(&shapes) };
+        let region = |(func, next)| {
+            let body = Body::new(func, keeps_vectors);
+            Region { choice: choose_tile(&body, setting, limits, self.target), body, next }
+        };
+        Schedule { regions: pieces.into_iter().map(region).collect(), inputs, private }
+    }
+
+    fn describe(&self, region: &Region) -> Remark {
+        let func = &region.body.func;
+        let lines = region.body.structure.order.iter().flat_map(|&block| &func.blocks[block].insts);
+        let first = lines.map(|&inst| func.values[inst].loc).find(|loc| loc.line != 0);
+        let loc: Loc =
+            first.filter(|_| self.kernel.facts.has_barriers).unwrap_or(self.kernel.function.loc);
+        let message = match (region.choice.tile, self.obstacle()) {
+            (_, Some(obstacle)) => format!("runs one work-item at a time, because {obstacle}"),
+            (Tile::SINGLE, _) => "runs one work-item at a time, which is estimated to be faster than vectors across work-items".to_owned(),
+            (Tile { lanes: 1, across, rows }, _) => format!("keeps its own vectors, for {across} x {rows} work-items at once"),
+            (tile, _) => format!("vectorised {} wide, for {} x {} work-items at once", tile.lanes, tile.span(), tile.rows),
+        };
+        Remark { loc, message }
+    }
+}

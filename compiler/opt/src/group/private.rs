@@ -1,0 +1,215 @@
+//! Places private memory in the worker's scratch memory.
+//!
+//! An array that is only accessed in pieces of one size is interleaved: the same piece of
+//! neighbouring work-items lies side by side, so one index for all is one vector access.
+
+use cloison_ir::abi::MAX_ALIGN;
+use cloison_ir::*;
+
+use super::inputs::{Input, Inputs};
+use crate::PrivateMemory;
+use crate::edit::rewrite;
+
+/// The start of shared private memory is the emitter's spare room.
+const SPARE_BYTES: u32 = 128;
+/// Extra shares in a work-group, which keep arrays from lying a power of two apart.
+pub const STAGGER: u64 = 16;
+/// Copies and fills of an interleaved array are written out piece by piece.
+const MAX_PIECES: u64 = 256;
+
+#[derive(Clone, Default)]
+pub struct PrivateLayout {
+    shared: u32,
+    each: u64,
+}
+
+impl PrivateLayout {
+    /// Reserves a value for the whole work-group, at an offset from [`Input::Shared`].
+    pub fn reserve_shared(&mut self, ty: Type) -> u32 {
+        let offset = SPARE_BYTES + self.shared;
+        self.shared += ty.bytes().next_multiple_of(8);
+        offset
+    }
+
+    /// Reserves room for each work-item, at an offset for [`address`].
+    pub fn reserve_each(&mut self, size: u32, align: u32) -> u64 {
+        let offset = self.each.next_multiple_of(align.into());
+        self.each = offset + u64::from(size);
+        offset
+    }
+
+    pub fn shared_bytes(&self) -> u64 {
+        (SPARE_BYTES + self.shared).next_multiple_of(MAX_ALIGN).into()
+    }
+
+    /// Without barriers, only the work-items of one tile exist at a time.
+    pub fn memory(&self, has_barriers: bool, tile_items: usize) -> PrivateMemory {
+        let (shares, per_item) =
+            if has_barriers { (STAGGER, self.each) } else { (tile_items as u64, 0) };
+        PrivateMemory { fixed: self.shared_bytes() + shares * self.each, per_item }
+    }
+}
+
+/// This work-item's part of what was reserved at `offset`, where neighbours are `step` bytes apart.
+pub fn address(b: &mut Builder, inputs: &mut Inputs, offset: u64, step: u32) -> Value {
+    let mut pointer = inputs.get(&mut b.func, Input::Divided);
+    for (input, factor) in [(Input::Shares, offset), (Input::Share, step.into())] {
+        let (count, factor) = (inputs.get(&mut b.func, input), b.constant(Type::I64, factor));
+        let bytes = b.binary(BinOp::Mul, count, factor);
+        pointer = b.ptr_add(pointer, bytes);
+    }
+    pointer
+}
+
+fn root(func: &Function, mut pointer: Value) -> Option<Slot> {
+    loop {
+        match func.op(pointer) {
+            Op::PtrAdd => pointer = func.values[pointer].args[0],
+            Op::SlotAddr(slot) => return Some(slot),
+            _ => return None,
+        }
+    }
+}
+
+/// Low bits that are zero in an integer, or in a pointer's offset from its slot.
+fn zero_bits(func: &Function, value: Value, depth: u32) -> u32 {
+    let inst = &func.values[value];
+    let of =
+        |index: usize| if depth == 0 { 0 } else { zero_bits(func, inst.args[index], depth - 1) };
+    match inst.op {
+        Op::SlotAddr(_) => 64,
+        Op::Const(bits) => bits.trailing_zeros(),
+        Op::PtrAdd | Op::Binary(BinOp::Add | BinOp::Sub) => of(0).min(of(1)),
+        Op::Binary(BinOp::Mul) => of(0) + of(1),
+        Op::Binary(BinOp::Shl) => {
+            func.as_const(inst.args[1]).map_or(0, |count| count as u32 % inst.ty.scalar.bits())
+                + of(0)
+        }
+        Op::Cast(CastOp::SExt | CastOp::ZExt) => of(0),
+        _ => 0,
+    }
+}
+
+/// For each slot that can be interleaved, the size of its pieces.
+fn piece_sizes(func: &Function) -> Arena<Slot, Option<u32>> {
+    #[derive(Clone)]
+    struct Survey {
+        /// One bit for each size of access.
+        sizes: u32,
+        zero_bits: u32,
+        longest_copy: u64,
+        escapes: bool,
+    }
+    let mut surveys =
+        func.slots.table(Survey { sizes: 0, zero_bits: 64, longest_copy: 0, escapes: false });
+    for inst in func.insts().map(|inst| &func.values[inst]) {
+        for (index, &arg) in inst.args.iter().enumerate() {
+            let Some(survey) = root(func, arg).map(|slot| &mut surveys[slot]) else { continue };
+            survey.zero_bits = survey.zero_bits.min(zero_bits(func, arg, 8));
+            match (inst.op, index) {
+                (Op::PtrAdd, 0) => {}
+                (Op::Load(_), 0) => survey.sizes |= inst.ty.scalar.bytes(),
+                (Op::Store(_), 0) => survey.sizes |= func.ty(inst.args[1]).scalar.bytes(),
+                (Op::MemCopy { .. }, 0 | 1) | (Op::MemSet(_), 0) => {
+                    let bytes = func.as_const(inst.args[2]).unwrap_or(u64::MAX);
+                    let other = root(func, inst.args[1 - index]);
+                    survey.zero_bits = survey.zero_bits.min(bytes.trailing_zeros());
+                    survey.longest_copy = survey.longest_copy.max(bytes);
+                    survey.escapes |= other.is_some()
+                        || matches!(inst.op, Op::MemSet(_))
+                            && func.as_const(inst.args[1]).is_none();
+                }
+                _ => survey.escapes = true,
+            }
+        }
+    }
+    for slot in func
+        .blocks
+        .items()
+        .iter()
+        .flat_map(|block| block.terminator.values())
+        .filter_map(|value| root(func, value))
+    {
+        surveys[slot].escapes = true;
+    }
+    let piece = |survey: &Survey| {
+        let is_regular =
+            survey.sizes.is_power_of_two() && survey.zero_bits >= survey.sizes.trailing_zeros();
+        (is_regular
+            && !survey.escapes
+            && survey.longest_copy <= MAX_PIECES * u64::from(survey.sizes))
+        .then_some(survey.sizes)
+    };
+    surveys.items().iter().map(piece).collect()
+}
+
+pub fn place_slots(func: &mut Function, inputs: &mut Inputs, interleaves: bool) -> PrivateLayout {
+    let mut layout = PrivateLayout::default();
+    if func.slots.is_empty() {
+        return layout;
+    }
+    let pieces = if interleaves { piece_sizes(func) } else { func.slots.table(None) };
+    split_accesses(func, &pieces);
+    let mut offsets = func.slots.table(None);
+    rewrite(func, |b, value| {
+        let slot = root(&b.func, value)?;
+        let inst = b.func.values[value].clone();
+        if inst.op == Op::PtrAdd {
+            pieces[slot]?;
+            let shares = inputs.get(&mut b.func, Input::Shares);
+            let bytes = b.binary(BinOp::Mul, inst.args[1], shares);
+            return Some(b.ptr_add(inst.args[0], bytes));
+        }
+        let align = b.func.slots[slot].align.clamp(8, MAX_ALIGN);
+        let size = b.func.slots[slot].size.max(1).next_multiple_of(align);
+        let offset = *offsets[slot].get_or_insert_with(|| layout.reserve_each(size, align));
+        Some(address(b, inputs, offset, pieces[slot].unwrap_or(size)))
+    });
+    func.slots = Arena::default();
+    layout
+}
+
+/// Leaves only single pieces to be read from and written to the interleaved slots.
+fn split_accesses(func: &mut Function, pieces: &Arena<Slot, Option<u32>>) {
+    rewrite(func, |b, value| {
+        let inst = b.func.values[value].clone();
+        let size = inst.args.iter().take(2).find_map(|&arg| pieces[root(&b.func, arg)?])?;
+        let int = Type::from(Scalar::int_of_bits(size * 8)?);
+        let at = |b: &mut Builder, pointer: Value, index: u64| {
+            b.ptr_offset(pointer, (index * u64::from(size)) as i64)
+        };
+        let piece = |access: Access| Access {
+            align_log2: access.align_log2.min(size.trailing_zeros() as u8),
+            ..access
+        };
+        let count = |b: &Builder| b.func.as_const(inst.args[2]).unwrap_or(0) / u64::from(size);
+        let load_all = |b: &mut Builder, pointer, ty, access, count| -> Vec<Value> {
+            let load = |index| {
+                let address = at(b, pointer, index);
+                b.load(ty, address, piece(access))
+            };
+            (0..count).map(load).collect()
+        };
+        let (stored, access) = match inst.op {
+            Op::Load(access) if inst.ty.is_vector() => {
+                let lanes = load_all(b, inst.args[0], inst.ty.lane(), access, inst.ty.lanes.into());
+                return Some(b.build(&lanes));
+            }
+            Op::Store(access) if b.ty(inst.args[1]).is_vector() => (
+                (0..b.ty(inst.args[1]).lanes).map(|lane| b.extract(inst.args[1], lane)).collect(),
+                access,
+            ),
+            Op::MemCopy { to, from } => (load_all(b, inst.args[1], int, from, count(b)), to),
+            Op::MemSet(access) => {
+                let pattern = b.constant(int, b.func.as_const(inst.args[1])? * (u64::MAX / 0xff));
+                (vec![pattern; count(b) as usize], access)
+            }
+            _ => return None,
+        };
+        for (index, stored) in (0..).zip(stored) {
+            let address = at(b, inst.args[0], index);
+            b.store(address, stored, piece(access));
+        }
+        Some(value)
+    });
+}

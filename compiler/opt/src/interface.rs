@@ -1,0 +1,91 @@
+//! What the driver passes in and gets back.
+
+use cloison_ir::{Function, Loc};
+
+/// What a back end offers on this machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// 128, 256 or 512; 0 runs one work-item at a time.
+    pub vector_bits: u32,
+    /// `MulAdd` is fused. Must be the same for both back ends, so that they give the same bits.
+    pub fma: bool,
+    /// Masked loads and stores are single instructions.
+    pub masked_memory: bool,
+    /// The number of vector registers.
+    pub registers: u32,
+    /// Spend compile time on speed: larger tiles, and code for one exact local size.
+    pub thorough: bool,
+}
+
+/// What a launch tells about the code that it needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    /// Of the work-groups in hand, as in `abi::Launch::local_size`.
+    pub local_size: [u64; 3],
+    /// The largest sum of a global offset and a global size.
+    pub largest_id: u64,
+    /// The bytes in the largest object that the kernel can reach; `u64::MAX` if that is unknown.
+    pub largest_buffer: u64,
+}
+
+/// What is known about a kernel before any code is made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Facts {
+    /// Its own local variables, which start at offset 0 of scratch memory.
+    pub local_bytes: u64,
+    /// One work-item's private arrays.
+    pub private_bytes: u64,
+    /// It can tell one division into work-groups from another.
+    pub sees_groups: bool,
+    pub has_barriers: bool,
+    pub uses_sub_groups: bool,
+    pub prints: bool,
+    /// With no loops, `instructions` bounds the work of one work-item.
+    pub has_loops: bool,
+    /// It may wait in a loop for another thread's write.
+    pub may_spin: bool,
+    pub instructions: u32,
+}
+
+/// The scratch memory that a lowered kernel needs from `abi::Launch::private_offset` on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PrivateMemory {
+    pub fixed: u64,
+    /// For each work-item of the group.
+    pub per_item: u64,
+}
+
+impl PrivateMemory {
+    pub fn bytes(&self, [x, y, z]: [u64; 3]) -> u64 {
+        self.fixed.saturating_add(self.per_item.saturating_mul(x * y * z))
+    }
+}
+
+/// A choice that a user may want to know about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Remark {
+    pub loc: Loc,
+    pub message: String,
+}
+
+/// A function that runs work-groups, as `abi::Launch` describes, ready for a back end.
+#[derive(Clone, Debug)]
+pub struct Lowered {
+    pub function: Function,
+    pub private: PrivateMemory,
+    pub remarks: Vec<Remark>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("'{0}' calls itself, and OpenCL C does not allow recursion")]
+    Recursion(String),
+    #[error("'{0}' is called but not defined")]
+    Undefined(String),
+    #[error("with its calls inlined, the kernel has more than {0} instructions")]
+    TooLarge(usize),
+    #[error("calls are nested more than {0} deep")]
+    TooDeep(usize),
+    #[error("a work-item needs {needed} bytes of private memory, and the limit is {limit}")]
+    PrivateMemory { needed: u64, limit: u64 },
+}

@@ -1,0 +1,81 @@
+//! What a launch's sizes mean for its code, and the local size for a launch that names none.
+
+use crate::{Facts, Geometry, Target};
+
+/// The widest and the tallest tile.
+const MAX_SPAN: u64 = 64;
+const MAX_ROWS: u64 = 4;
+/// Below 2^31 by more than a tile can reach past its first work-item.
+const SMALL: u64 = (1 << 31) - (1 << 24);
+
+/// The key of one variant of a kernel's code. It is cheap to compute, and many launches share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Plan {
+    /// For each dimension the local size, or 0 where the code works for any.
+    pub(crate) exact: [u32; 3],
+    /// The work-group runs as one long row; every size is exact then.
+    pub(crate) is_flattened: bool,
+    /// A power of two that a row is no shorter than.
+    pub(crate) row: u8,
+    /// Powers of two that divide the length and the number of rows.
+    pub(crate) divisors: [u8; 2],
+    /// Every id and size is well below 2^31.
+    pub(crate) small_ids: bool,
+    /// Every object is well below 2^31 bytes.
+    pub(crate) small_buffers: bool,
+}
+
+fn power_dividing(number: u64, limit: u64) -> u64 {
+    (number & number.wrapping_neg()).clamp(1, limit)
+}
+
+impl Plan {
+    pub(crate) fn new(facts: &Facts, target: &Target, geometry: &Geometry) -> Self {
+        let [x, y, z] = geometry.local_size;
+        let lanes = u64::from(target.vector_bits / 32).max(1);
+        // Sub-groups run across rows, and so must vectors where rows are very short.
+        let is_flattened =
+            y * z > 1 && (facts.uses_sub_groups || facts.sees_groups && x < lanes.min(8));
+        let is_exact = is_flattened || target.thorough && facts.sees_groups;
+        let exact = [x, y, z]
+            .map(|size| if is_exact || size == 1 && facts.sees_groups { size as u32 } else { 0 });
+        let (length, rows) = if is_flattened { (x * y * z, 1) } else { (x, y) };
+        let span = if target.thorough { MAX_SPAN } else { (lanes * 4).clamp(8, MAX_SPAN) };
+        let (row, divisor) = if facts.sees_groups {
+            (1 << length.clamp(1, span).ilog2(), power_dividing(length, span))
+        } else {
+            (span, 1)
+        };
+        Self {
+            exact,
+            is_flattened,
+            row: row as u8,
+            divisors: [divisor as u8, power_dividing(rows, MAX_ROWS) as u8],
+            small_ids: geometry.largest_id < SMALL,
+            small_buffers: geometry.largest_buffer < SMALL,
+        }
+    }
+}
+
+pub fn default_local_size(
+    facts: &Facts,
+    global_size: [u64; 3],
+    max_items: u64,
+    threads: u64,
+) -> [u64; 3] {
+    const GROUPS_PER_THREAD: u64 = 8;
+    const LONGEST_ROW: u64 = 256;
+    let [x, y, _] = global_size;
+    let items = global_size.iter().fold(1u64, |items, &size| items.saturating_mul(size));
+    // A whole tile is worth more than an even share, unless each work-item may run for long.
+    let fewest =
+        if facts.has_loops { (items / threads.max(1)).clamp(1, MAX_SPAN) } else { MAX_SPAN };
+    let most = (items / (threads.max(1) * GROUPS_PER_THREAD)).max(fewest).min(max_items.max(1));
+    let rows = power_dividing(y, MAX_ROWS.min(1 << (most / x.clamp(1, 16)).max(1).ilog2()));
+    let longest = (most / rows).clamp(1, LONGEST_ROW);
+    let length = match power_dividing(x, 1 << longest.ilog2()) {
+        power if power >= 16 || power == x => power,
+        _ => (1..=longest.min(x)).rev().find(|length| x % length == 0).unwrap_or(1),
+    };
+    [length, rows, 1]
+}

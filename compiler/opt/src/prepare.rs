@@ -1,0 +1,166 @@
+//! The part of a kernel's compilation that depends on neither the target nor the launch.
+
+use cloison_ir::abi::{ArgLayout, DataLayout, MAX_ALIGN};
+use cloison_ir::{ArgKind, Function, GlobalId, HostFn, Kernel, Module, Op, Query, Space, Value};
+use rustc_hash::FxHashMap;
+
+use crate::flow::Structure;
+use crate::scalar::{
+    Knowledge, convert_branches, hoist_invariants, inline, promote_slots, simplify, unroll,
+};
+use crate::{Error, Facts, Geometry, Lowered, MAX_PRIVATE_BYTES, Plan, Target, check, group};
+
+/// Each round can expose more: a promoted pointer frees another slot, an unrolled loop an array.
+const MAX_ROUNDS: usize = 8;
+/// No more unrolling for a function that has made this many values.
+const UNROLL_LIMIT: usize = 200_000;
+
+/// One work-item's optimised code, for any target.
+pub struct Prepared {
+    pub function: Function,
+    pub facts: Facts,
+    /// With their offsets in the argument block.
+    pub(crate) args: Vec<(ArgKind, u32)>,
+    /// With their offsets in scratch memory if they are local, else in the program's data.
+    pub(crate) globals: FxHashMap<GlobalId, (Space, u64)>,
+}
+
+/// Inlines and optimises a kernel. `bindings` is empty or has, for each argument, the image format
+/// or sampler bits to specialise on.
+pub fn prepare(
+    module: &Module,
+    kernel: &Kernel,
+    bindings: &[Option<u32>],
+) -> Result<Prepared, Error> {
+    check(module, kernel)?;
+    let knowledge = Knowledge { bindings, ..Knowledge::default() };
+    let mut function = inline(module, kernel.function, knowledge)?;
+    optimise(&mut function, module, knowledge);
+
+    let mut facts = survey(&function);
+    if facts.private_bytes > MAX_PRIVATE_BYTES {
+        return Err(Error::PrivateMemory { needed: facts.private_bytes, limit: MAX_PRIVATE_BYTES });
+    }
+    let data = DataLayout::of(module);
+    let mut globals = FxHashMap::default();
+    for inst in function.insts() {
+        let Op::GlobalAddr(id) = function.op(inst) else { continue };
+        let global = &module.globals[id];
+        globals.entry(id).or_insert_with(|| {
+            let place_locally = || {
+                // Arrays start on a cache line, so that whole vectors do not straddle two.
+                let align = if global.size >= 64 { global.align.max(64) } else { global.align };
+                let offset = facts.local_bytes.next_multiple_of(align.min(MAX_ALIGN).into());
+                facts.local_bytes = offset.saturating_add(global.size).min(u64::MAX / 2);
+                offset
+            };
+            (global.space, data.offsets[id].unwrap_or_else(place_locally))
+        });
+    }
+    let args: Vec<_> =
+        kernel.args.iter().map(|arg| arg.kind).zip(ArgLayout::of(kernel).offsets).collect();
+    facts.sees_groups |=
+        facts.local_bytes > 0 || args.iter().any(|arg| arg.0 == ArgKind::Pointer(Space::Local));
+    Ok(Prepared { function, facts, args, globals })
+}
+
+pub(crate) fn optimise(func: &mut Function, module: &Module, knowledge: Knowledge) {
+    for _ in 0..MAX_ROUNDS {
+        let mut changed = promote_slots(func);
+        changed |= convert_branches(func);
+        if changed {
+            simplify(func, module, knowledge);
+        }
+        changed |= func.values.len() < UNROLL_LIMIT && unroll(func, module, knowledge);
+        if !changed {
+            break;
+        }
+    }
+    hoist_invariants(func);
+}
+
+fn survey(func: &Function) -> Facts {
+    let structure = Structure::of(func);
+    let mut facts = Facts {
+        has_loops: !structure.loops.is_empty(),
+        may_spin: may_spin(func, &structure),
+        ..Facts::default()
+    };
+    let mut is_counted = func.slots.table(false);
+    for inst in func.insts() {
+        facts.instructions += u32::from(func.ty(inst).lanes.max(1));
+        match func.op(inst) {
+            Op::Barrier => facts.has_barriers = true,
+            Op::SubGroupBarrier | Op::SubGroupShuffle | Op::SubGroupBallot => {
+                facts.uses_sub_groups = true
+            }
+            Op::CallHost(HostFn::Printf) => facts.prints = true,
+            Op::WorkItem(
+                Query::GlobalId | Query::GlobalSize | Query::GlobalOffset | Query::WorkDim,
+                _,
+            ) => {}
+            Op::WorkItem(..) => facts.sees_groups = true,
+            Op::SlotAddr(slot) if !std::mem::replace(&mut is_counted[slot], true) => {
+                facts.private_bytes += u64::from(func.slots[slot].size);
+            }
+            _ => {}
+        }
+    }
+    facts.sees_groups |= facts.has_barriers || facts.uses_sub_groups;
+    facts
+}
+
+/// Whether a loop branches on what it reads atomically. In a vector, a work-item that holds a lock
+/// would wait for ever at the loop's exit for its neighbours, which wait for the lock.
+fn may_spin(func: &Function, structure: &Structure) -> bool {
+    let in_loops = || {
+        structure
+            .order
+            .iter()
+            .filter(|&&block| structure.depth(block) > 0)
+            .map(|&block| &func.blocks[block])
+    };
+    let is_source = |value: Value| match func.op(value) {
+        Op::Load(access) => access.volatile && access.space != Space::Private,
+        op => matches!(op, Op::Atomic(..)),
+    };
+    let mut tainted = func.values.table(false);
+    let mut changed = in_loops().any(|block| block.insts.iter().any(|&inst| is_source(inst)));
+    while std::mem::take(&mut changed) {
+        for block in in_loops() {
+            for &inst in &block.insts {
+                tainted[inst] =
+                    is_source(inst) || func.values[inst].args.iter().any(|&arg| tainted[arg]);
+            }
+            if block.terminator.operand().is_some_and(|condition| tainted[condition]) {
+                return true;
+            }
+            for edge in block.terminator.edges() {
+                for (&param, &arg) in func.blocks[edge.target].params.iter().zip(&edge.args) {
+                    changed |= tainted[arg] && !std::mem::replace(&mut tainted[param], true);
+                }
+            }
+        }
+    }
+    false
+}
+
+impl Prepared {
+    /// A local size that divides `global_size` and suits the kernel, on every target alike.
+    pub fn default_local_size(
+        &self,
+        global_size: [u64; 3],
+        max_items: u64,
+        threads: u64,
+    ) -> [u64; 3] {
+        crate::plan::default_local_size(&self.facts, global_size, max_items, threads)
+    }
+
+    pub fn plan(&self, target: &Target, geometry: &Geometry) -> Plan {
+        Plan::new(&self.facts, target, geometry)
+    }
+
+    pub fn lower(&self, target: &Target, plan: &Plan) -> Lowered {
+        group::lower(self, target, plan)
+    }
+}

@@ -1,0 +1,82 @@
+//! Removes instructions and block parameters that do not matter.
+
+use cloison_ir::cfg::Cfg;
+use cloison_ir::{Arena, BlockData, Function, Op, Value, Values};
+
+/// For each block parameter, the values that edges pass to it.
+fn incoming(func: &Function) -> Arena<Value, Values> {
+    let mut incoming = func.values.table(Values::new());
+    for edge in func.blocks.items().iter().flat_map(|block| block.terminator.edges()) {
+        for (&param, &arg) in func.blocks[edge.target].params.iter().zip(&edge.args) {
+            incoming[param].push(arg);
+        }
+    }
+    incoming
+}
+
+pub fn remove_dead_code(func: &mut Function) {
+    let cfg = Cfg::of(func);
+    for block in func.blocks.ids().filter(|&block| !cfg.is_reachable(block)) {
+        func.blocks[block] = BlockData::default();
+    }
+    let incoming = incoming(func);
+    let mut work: Vec<Value> = func.insts().filter(|&inst| func.op(inst).has_effect()).collect();
+    work.extend(func.blocks.items().iter().filter_map(|block| block.terminator.operand()));
+    work.extend(&func.blocks[Function::ENTRY].params);
+    let mut live = func.values.table(false);
+    while let Some(value) = work.pop() {
+        if !std::mem::replace(&mut live[value], true) {
+            work.extend(func.values[value].args.iter().chain(&incoming[value]));
+        }
+    }
+    for &block in &cfg.order {
+        let mut terminator = std::mem::take(&mut func.blocks[block].terminator);
+        for edge in terminator.edges_mut() {
+            let mut params = func.blocks[edge.target].params.iter();
+            edge.args.retain(|_| params.next().is_some_and(|&param| live[param]));
+        }
+        func.blocks[block].terminator = terminator;
+    }
+    for block in func.blocks.items_mut() {
+        block.params.retain(|&param| live[param]);
+        block.insts.retain(|&inst| live[inst]);
+    }
+}
+
+/// Replaces the uses of each parameter that only ever receives one value, besides itself.
+pub fn merge_equal_params(func: &mut Function) {
+    let incoming = incoming(func);
+    let mut params: Vec<Value> =
+        func.blocks.items()[1..].iter().flat_map(|block| block.params.iter().copied()).collect();
+    let mut same_as: Arena<Value, Option<Value>> = func.values.table(None);
+    let resolve = |same_as: &Arena<Value, Option<Value>>, mut value| {
+        while let Some(other) = same_as[value] {
+            value = other;
+        }
+        value
+    };
+    let total = params.len();
+    loop {
+        let before = params.len();
+        params.retain(|&param| {
+            let args = incoming[param]
+                .iter()
+                .map(|&arg| resolve(&same_as, arg))
+                .filter(|&arg| arg != param);
+            let only =
+                args.clone().find(|&arg| func.op(arg) != Op::Undef).or_else(|| args.clone().next());
+            // Only a constant is sure to be in scope on an edge that passes an undefined value.
+            let agrees =
+                |only, arg| arg == only || func.op(arg) == Op::Undef && func.op(only).is_floating();
+            let merged = only.filter(|&only| args.clone().all(|arg| agrees(only, arg)));
+            same_as[param] = merged;
+            merged.is_none()
+        });
+        if params.len() == before {
+            break;
+        }
+    }
+    if params.len() != total {
+        func.map_uses(|value| resolve(&same_as, value));
+    }
+}

@@ -1,0 +1,31 @@
+//! Moves pure instructions out of the loops that they do not depend on.
+
+use cloison_ir::Function;
+
+use crate::flow::{canonicalise, definitions};
+
+pub fn hoist_invariants(func: &mut Function) {
+    let structure = canonicalise(func);
+    let mut home = definitions(func);
+    for &block in &structure.order {
+        // What a cold block needs would only take registers from the hot ones.
+        let is_worthwhile =
+            |&id: &usize| !func.blocks[block].cold || func.blocks[structure.preheader(id)].cold;
+        let loops: Vec<usize> = structure.loops_around(block).take_while(is_worthwhile).collect();
+        let mut insts = std::mem::take(&mut func.blocks[block].insts);
+        insts.retain(|&value| {
+            let inst = &func.values[value];
+            let is_outside = |id| {
+                inst.args.iter().all(|&arg| home[arg].is_none_or(|at| !structure.contains(id, at)))
+            };
+            let left =
+                loops.iter().copied().take_while(|&id| inst.op.is_pure() && is_outside(id)).last();
+            if let Some(id) = left {
+                home[value] = Some(structure.preheader(id));
+                func.blocks[structure.preheader(id)].insts.push(value);
+            }
+            left.is_none()
+        });
+        func.blocks[block].insts = insts;
+    }
+}

@@ -1,0 +1,361 @@
+//! Copies a function through the [`Folder`], leaving out what cannot be reached. The same walk
+//! inlines calls and unrolls loops, so both fold as they go and never build what they would delete.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use cloison_ir::*;
+use rustc_hash::FxHashMap;
+
+use super::unroll::loops_to_unroll;
+use super::{merge_equal_params, remove_dead_code};
+use crate::flow::{Structure, canonicalise, close_loops};
+use crate::fold::Folder;
+use crate::{Error, MAX_INSTRUCTIONS};
+
+/// What may be assumed about the launch.
+#[derive(Clone, Copy, Default)]
+pub struct Knowledge<'a> {
+    /// For each parameter, its image format or sampler bits.
+    pub bindings: &'a [Option<u32>],
+    /// For each dimension the local size, or 0.
+    pub local_size: [u32; 3],
+    pub small_ids: bool,
+}
+
+pub fn simplify(func: &mut Function, module: &Module, knowledge: Knowledge) {
+    let structure = canonicalise(func);
+    rebuild(func, module, knowledge, &structure, &[]);
+}
+
+/// Simplifies with some loops unrolled in full; returns false, and changes little, if none is worth it.
+pub fn unroll(func: &mut Function, module: &Module, knowledge: Knowledge) -> bool {
+    let structure = canonicalise(func);
+    let unrolled = loops_to_unroll(func, &structure);
+    let any = unrolled.contains(&true);
+    if any {
+        close_loops(func, &structure);
+        rebuild(func, module, knowledge, &structure, &unrolled);
+    }
+    any
+}
+
+/// The function with every call inlined. The calls must have passed [`crate::check`].
+pub fn inline(module: &Module, id: FuncId, knowledge: Knowledge) -> Result<Function, Error> {
+    let mut copier = Copier::new(&module.functions[id], module, knowledge);
+    copier.budget = MAX_INSTRUCTIONS;
+    let source = copier.callee(id);
+    copier.copy_function(&source.0, &source.1, &[]);
+    if copier.is_over_budget() {
+        Err(Error::TooLarge(MAX_INSTRUCTIONS))
+    } else {
+        Ok(copier.finish())
+    }
+}
+
+fn rebuild(
+    func: &mut Function,
+    module: &Module,
+    knowledge: Knowledge,
+    structure: &Structure,
+    unrolled: &[bool],
+) {
+    let mut copier = Copier::new(func, module, knowledge);
+    copier.copy_function(func, structure, unrolled);
+    *func = copier.finish();
+}
+
+/// An edge of the new function whose target has not been started.
+struct Arrival {
+    from: Block,
+    /// For one side of a branch: the condition, and whether it holds.
+    side: Option<(Value, bool)>,
+    args: Values,
+}
+
+/// One function that is being copied.
+struct Frame<'f> {
+    func: &'f Function,
+    structure: &'f Structure,
+    unrolled: &'f [bool],
+    values: Arena<Value, Option<Value>>,
+    slots: Arena<Slot, Option<Slot>>,
+    arrivals: Arena<Block, Vec<Arrival>>,
+    returns: Vec<Arrival>,
+    /// For code with no place of its own, such as a built-in.
+    call_site: Loc,
+}
+
+struct Copier<'a> {
+    folder: Folder<'a>,
+    module: &'a Module,
+    knowledge: Knowledge<'a>,
+    callees: FxHashMap<FuncId, Rc<(Function, Structure)>>,
+    /// Counts instructions that fold away too, since they also take time.
+    work: usize,
+    budget: usize,
+}
+
+impl<'a> Copier<'a> {
+    fn new(func: &Function, module: &'a Module, knowledge: Knowledge<'a>) -> Self {
+        let folder = Folder::new(func.declaration(), module, knowledge.small_ids);
+        Self {
+            folder,
+            module,
+            knowledge,
+            callees: FxHashMap::default(),
+            work: 0,
+            budget: usize::MAX,
+        }
+    }
+
+    fn is_over_budget(&self) -> bool {
+        self.work > self.budget
+    }
+
+    fn finish(self) -> Function {
+        let mut func = self.folder.builder.func;
+        merge_equal_params(&mut func);
+        remove_dead_code(&mut func);
+        func
+    }
+
+    fn callee(&mut self, id: FuncId) -> Rc<(Function, Structure)> {
+        let canonical = || {
+            let mut func = self.module.functions[id].clone();
+            let structure = canonicalise(&mut func);
+            Rc::new((func, structure))
+        };
+        self.callees.entry(id).or_insert_with(canonical).clone()
+    }
+
+    fn copy_function(&mut self, func: &Function, structure: &Structure, unrolled: &[bool]) {
+        let mut args: Values = self.folder.func().blocks[Function::ENTRY].params[..].into();
+        for (arg, binding) in args.iter_mut().zip(self.knowledge.bindings) {
+            if let (Some(sampler), Type::I32) = (*binding, self.folder.func().ty(*arg)) {
+                *arg = self.folder.constant(Type::I32, sampler.into());
+            }
+        }
+        let returns = self.copy_body(func, structure, unrolled, args, Loc::default());
+        if let Some(result) = self.join(returns, false) {
+            self.folder.builder.ret(result.first().copied());
+        }
+    }
+
+    /// Continues the current block with a function's body, and gives the edges that return from it.
+    fn copy_body(
+        &mut self,
+        func: &Function,
+        structure: &Structure,
+        unrolled: &[bool],
+        args: Values,
+        call_site: Loc,
+    ) -> Vec<Arrival> {
+        let mut frame = Frame {
+            func,
+            structure,
+            unrolled,
+            values: func.values.table(None),
+            slots: func.slots.table(None),
+            arrivals: func.blocks.ids().map(|_| Vec::new()).collect(),
+            returns: Vec::new(),
+            call_site,
+        };
+        frame.arrivals[Function::ENTRY].push(Arrival {
+            from: self.folder.builder.block,
+            side: None,
+            args,
+        });
+        self.copy_blocks(&mut frame, 0..structure.order.len());
+        frame.returns
+    }
+
+    fn copy_blocks(&mut self, frame: &mut Frame, mut range: Range<usize>) {
+        while let Some(position) = range.next() {
+            let block = frame.structure.order[position];
+            let Some(id) = frame.structure.headed_by(block) else {
+                self.copy_block(frame, block, false);
+                continue;
+            };
+            let is_unrolled = frame.unrolled.get(id) == Some(&true);
+            range.start = frame.structure.loops[id].range.end;
+            // Only loops with a known, finite count are unrolled, so their back edge dies out.
+            while let Some(header) = self.copy_block(frame, block, !is_unrolled) {
+                self.copy_blocks(frame, position + 1..range.start);
+                if !is_unrolled {
+                    for back_edge in std::mem::take(&mut frame.arrivals[block]) {
+                        self.connect(&back_edge, Edge::new(header, &back_edge.args));
+                    }
+                }
+            }
+        }
+    }
+
+    fn connect(&mut self, arrival: &Arrival, edge: Edge) {
+        let terminator = &mut self.folder.builder.func.blocks[arrival.from].terminator;
+        match arrival.side {
+            Some((_, holds)) => terminator.edges_mut()[usize::from(!holds)] = edge,
+            None => *terminator = Terminator::Jump(edge),
+        }
+    }
+
+    /// Moves to where the edges meet, and gives the values that they bring.
+    fn join(&mut self, mut arrivals: Vec<Arrival>, is_header: bool) -> Option<Values> {
+        if let ([Arrival { side: None, from, .. }], false) = (&arrivals[..], is_header) {
+            self.folder.resume(*from);
+            return arrivals.pop().map(|only| only.args);
+        }
+        let mut values = arrivals.first()?.args.clone();
+        let preds: Vec<Block> = arrivals.iter().map(|arrival| arrival.from).collect();
+        let block = self.folder.start_block(&preds, is_header);
+        let mut differing = Vec::new();
+        for (index, value) in values.iter_mut().enumerate() {
+            if is_header || arrivals.iter().any(|arrival| arrival.args[index] != *value) {
+                let func = &mut self.folder.builder.func;
+                *value = func.add_param(block, func.ty(*value));
+                differing.push(index);
+            }
+        }
+        for arrival in &arrivals {
+            let args = differing.iter().map(|&index| arrival.args[index]).collect();
+            self.connect(arrival, Edge { target: block, args });
+        }
+        if let [Arrival { side: Some((condition, holds)), .. }] = arrivals[..] {
+            self.folder.assume(condition, holds);
+        }
+        let blocks = &mut self.folder.builder.func.blocks;
+        blocks[block].cold = preds.iter().all(|&pred| blocks[pred].cold);
+        Some(values)
+    }
+
+    /// Gives the new block that the copy starts in, unless nothing reaches it.
+    fn copy_block(&mut self, frame: &mut Frame, block: Block, is_header: bool) -> Option<Block> {
+        let arrivals = std::mem::take(&mut frame.arrivals[block]);
+        let is_new = !matches!(arrivals[..], [Arrival { side: None, .. }]);
+        let args = self.join(arrivals, is_header)?;
+        let (data, start) = (&frame.func.blocks[block], self.folder.builder.block);
+        if is_new {
+            self.folder.builder.func.blocks[start].cold |= data.cold;
+        }
+        for (&param, arg) in data.params.iter().zip(args) {
+            frame.values[param] = Some(arg);
+        }
+        self.work += data.insts.len() + 1;
+        let completed = data.insts.iter().all(|&inst| {
+            frame.values[inst] = self.copy_inst(frame, inst);
+            frame.values[inst].is_some()
+        });
+        if completed {
+            self.copy_terminator(frame, &data.terminator);
+        } else {
+            self.leave_by_fault(frame);
+        }
+        Some(start)
+    }
+
+    /// A path that cannot go on returns, so that every work-item ends in one place.
+    fn leave_by_fault(&mut self, frame: &mut Frame) {
+        if matches!(
+            self.folder.func().blocks[self.folder.builder.block].terminator,
+            Terminator::Unreachable
+        ) {
+            let result = frame.func.result;
+            let args = (!result.is_void())
+                .then(|| self.folder.builder.func.undef(result))
+                .into_iter()
+                .collect();
+            frame.returns.push(Arrival { from: self.folder.builder.block, side: None, args });
+        }
+    }
+
+    fn value(&mut self, frame: &mut Frame, old: Value) -> Value {
+        let Inst { op, ty, .. } = frame.func.values[old];
+        let op = if op.is_floating() { op } else { Op::Undef };
+        *frame.values[old].get_or_insert_with(|| self.folder.builder.func.intern(op, ty))
+    }
+
+    fn values(&mut self, frame: &mut Frame, old: &[Value]) -> Values {
+        old.iter().map(|&value| self.value(frame, value)).collect()
+    }
+
+    /// Gives nothing after a call that does not return.
+    fn copy_inst(&mut self, frame: &mut Frame, old: Value) -> Option<Value> {
+        let source = &frame.func.values[old];
+        let loc = if source.loc.line == 0 { frame.call_site } else { source.loc };
+        let mut inst = Inst { args: self.values(frame, &source.args), loc, ..*source };
+        match inst.op {
+            Op::Call(id) => return self.inline_call(id, inst),
+            Op::SlotAddr(slot) => {
+                let copy = || self.folder.builder.func.slots.push(frame.func.slots[slot].clone());
+                inst.op = Op::SlotAddr(*frame.slots[slot].get_or_insert_with(copy));
+            }
+            _ => {}
+        }
+        Some(match self.known_value(&inst) {
+            Some(bits) => self.folder.constant(inst.ty, bits.into()),
+            None => self.folder.emit(inst),
+        })
+    }
+
+    fn known_value(&self, inst: &Inst) -> Option<u32> {
+        let size = |dimension: u8| self.knowledge.local_size[usize::from(dimension)];
+        match inst.op {
+            Op::WorkItem(Query::LocalSize, dimension) => {
+                Some(size(dimension)).filter(|&size| size != 0)
+            }
+            Op::WorkItem(Query::LocalId, dimension) => (size(dimension) == 1).then_some(0),
+            Op::ImageFormat => {
+                let params = &self.folder.func().blocks[Function::ENTRY].params;
+                *self
+                    .knowledge
+                    .bindings
+                    .get(params.iter().position(|&param| param == inst.args[0])?)?
+            }
+            _ => None,
+        }
+    }
+
+    fn inline_call(&mut self, id: FuncId, call: Inst) -> Option<Value> {
+        if self.is_over_budget() {
+            return None;
+        }
+        let callee = self.callee(id);
+        let returns = self.copy_body(&callee.0, &callee.1, &[], call.args, call.loc);
+        let result = self.join(returns, false)?;
+        Some(result.first().copied().unwrap_or_else(|| self.folder.builder.func.undef(Type::BOOL)))
+    }
+
+    fn copy_terminator(&mut self, frame: &mut Frame, terminator: &Terminator) {
+        match terminator {
+            Terminator::Jump(edge) => self.follow(frame, edge, None),
+            Terminator::Branch(condition, edges) => {
+                let mut condition = self.value(frame, *condition);
+                let mut edges = [&edges[0], &edges[1]];
+                if let Some([inverse]) =
+                    crate::fold::operands(self.folder.func(), condition, Op::Unary(UnOp::Not))
+                {
+                    condition = inverse;
+                    edges.reverse();
+                }
+                match self.folder.decide(condition).or((edges[0] == edges[1]).then_some(true)) {
+                    Some(holds) => self.follow(frame, edges[usize::from(!holds)], None),
+                    None => {
+                        self.folder.builder.branch(condition, Function::ENTRY, Function::ENTRY);
+                        self.follow(frame, edges[0], Some((condition, true)));
+                        self.follow(frame, edges[1], Some((condition, false)));
+                    }
+                }
+            }
+            Terminator::Return(result) => {
+                let args = self.values(frame, result.as_slice());
+                frame.returns.push(Arrival { from: self.folder.builder.block, side: None, args });
+            }
+            Terminator::Unreachable => self.leave_by_fault(frame),
+        }
+    }
+
+    fn follow(&mut self, frame: &mut Frame, edge: &Edge, side: Option<(Value, bool)>) {
+        let args = self.values(frame, &edge.args);
+        frame.arrivals[edge.target].push(Arrival { from: self.folder.builder.block, side, args });
+    }
+}

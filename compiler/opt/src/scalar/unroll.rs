@@ -1,0 +1,125 @@
+//! Chooses the loops to unroll in full: short ones, and those that index a private array, which
+//! can then live in registers.
+
+use cloison_ir::{Function, Op, Terminator, Value, eval};
+use rustc_hash::FxHashMap;
+
+use crate::flow::{LoopId, Structure};
+
+/// Instructions that a loop may grow to.
+const PLAIN_BUDGET: usize = 160;
+const ARRAY_BUDGET: usize = 8192;
+const MAX_TRIPS: usize = 256;
+/// Arrays larger than this stay in memory anyway.
+const MAX_ARRAY_BYTES: u32 = 1024;
+
+pub fn loops_to_unroll(func: &Function, structure: &Structure) -> Vec<bool> {
+    let mut chosen = vec![false; structure.loops.len()];
+    // What unrolling the loops inside has added to each loop.
+    let mut growth = vec![0; structure.loops.len()];
+    for id in 0..structure.loops.len() {
+        if let Some((trips, known)) = count_trips(func, structure, id) {
+            let insts =
+                || structure.blocks(id).iter().flat_map(|&b| func.blocks[b].insts.iter().copied());
+            // What follows from the counter alone folds away.
+            let size = insts().filter(|inst| !known.contains_key(inst)).count() + growth[id];
+            let frees_array = insts().any(|inst| indexes_array(func, inst, &known));
+            let has_barrier = insts().any(|inst| func.op(inst) == Op::Barrier);
+            let budget = if frees_array {
+                ARRAY_BUDGET
+            } else if has_barrier {
+                0
+            } else {
+                PLAIN_BUDGET
+            };
+            chosen[id] = trips <= 1 || trips * size <= budget;
+            if chosen[id] {
+                growth[id] += trips.saturating_sub(1) * size;
+            }
+        }
+        if let Some(parent) = structure.loops[id].parent {
+            growth[parent] += growth[id];
+        }
+    }
+    chosen
+}
+
+/// Whether `inst` offsets a pointer into a small slot by something that involves the counter.
+fn indexes_array(func: &Function, inst: Value, known: &FxHashMap<Value, u64>) -> bool {
+    if func.op(inst) != Op::PtrAdd || !involves(func, func.values[inst].args[1], known, 5) {
+        return false;
+    }
+    let mut root = inst;
+    while func.op(root) == Op::PtrAdd {
+        root = func.values[root].args[0];
+    }
+    matches!(func.op(root), Op::SlotAddr(slot) if func.slots[slot].size <= MAX_ARRAY_BYTES)
+}
+
+/// Other operands may be the counters of other loops, but not data from memory.
+fn involves(func: &Function, value: Value, known: &FxHashMap<Value, u64>, depth: u32) -> bool {
+    let inst = &func.values[value];
+    known.contains_key(&value)
+        || depth > 0
+            && inst.op.is_lanewise()
+            && !inst.args.iter().any(|&arg| matches!(func.op(arg), Op::Load(_)))
+            && inst.args.iter().any(|&arg| involves(func, arg, known, depth - 1))
+}
+
+/// Runs the loop on the values that follow from constants alone. Gives how often the back edge is
+/// taken at most, and those values.
+fn count_trips(
+    func: &Function,
+    structure: &Structure,
+    id: LoopId,
+) -> Option<(usize, FxHashMap<Value, u64>)> {
+    let (header, latch) = (structure.loops[id].header, structure.latch(id));
+    let params = &func.blocks[header].params;
+    let args = |block| &func.blocks[block].terminator.edges()[0].args;
+    let mut incoming: Vec<_> =
+        args(structure.preheader(id)).iter().map(|&arg| func.as_const(arg)).collect();
+    let every_trip = |&block: &_| {
+        structure.loop_of[block] == Some(id) && structure.dominators.dominates(block, latch)
+    };
+    let blocks: Vec<_> = structure.blocks(id).iter().copied().filter(every_trip).collect();
+    let mut insts: Vec<Value> =
+        structure.blocks(id).iter().flat_map(|&b| func.blocks[b].insts.iter().copied()).collect();
+    let mut known = FxHashMap::default();
+    for trips in 0..=MAX_TRIPS {
+        known.clear();
+        known.extend(
+            params.iter().zip(&incoming).filter_map(|(&param, &bits)| Some((param, bits?))),
+        );
+        let get = |known: &FxHashMap<Value, u64>, value| {
+            func.as_const(value).or_else(|| known.get(&value).copied())
+        };
+        insts.retain(|&value| {
+            let inst = &func.values[value];
+            let operands: Option<smallvec::SmallVec<[u64; 3]>> =
+                inst.args.iter().map(|&arg| get(&known, arg)).collect();
+            let operand =
+                inst.args.first().map(|&arg| func.ty(arg)).filter(|ty| ty.lanes == inst.ty.lanes);
+            let bits = operands.and_then(|operands| {
+                eval::lane(inst.op, inst.ty.scalar, operand?.scalar, &operands)
+            });
+            known.extend(bits.map(|bits| (value, bits)));
+            bits.is_some()
+        });
+        let mut is_bounded = false;
+        for &block in &blocks {
+            if let Terminator::Branch(condition, edges) = &func.blocks[block].terminator
+                && let Some(bits) = get(&known, *condition)
+            {
+                is_bounded = true;
+                if !structure.contains(id, edges[usize::from(bits == 0)].target) {
+                    return Some((trips, known));
+                }
+            }
+        }
+        if !is_bounded {
+            return None;
+        }
+        incoming = args(latch).iter().map(|&arg| get(&known, arg)).collect();
+    }
+    None
+}

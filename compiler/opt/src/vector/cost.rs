@@ -1,0 +1,342 @@
+//! Picks the tile with the fewest estimated cycles for each work-item.
+//!
+//! Each loop body takes the longer of its throughput and its chain of dependent instructions, so
+//! more vectors side by side pay until the units are busy or the registers run out.
+
+use cloison_ir::{Arena, BinOp, Block, CastOp, Op, Scalar, Space, Type, UnOp, Value};
+
+use super::emit::Pattern;
+use super::{Body, Divergence, Setting, Shape, Tile};
+use crate::Target;
+
+/// Iterations assumed for each loop.
+const TRIPS: f64 = 16.0;
+/// A larger tile must be this much cheaper, since it takes longer to compile.
+const WORTHWHILE: f64 = 0.94;
+/// Instructions that a core looks ahead, and so overlaps between iterations by itself.
+const WINDOW: f64 = 160.0;
+const MAX_PARTS: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// In a vector; 1 keeps the source's own vectors.
+    pub lanes: u8,
+    /// Work-items in x and in y.
+    pub span: usize,
+    pub rows: usize,
+    /// Instructions after copying for each vector.
+    pub size: usize,
+    /// Sub-groups need exactly one vector.
+    pub is_fixed: bool,
+}
+
+pub struct Choice {
+    pub tile: Tile,
+    pub divergence: Divergence,
+    pub cycles: f64,
+}
+
+pub fn choose_tile(body: &Body, setting: Setting, limits: Limits, target: &Target) -> Choice {
+    let size = body.func.insts().count().max(1);
+    // A lost bet needs a second copy of the code.
+    let speculates = setting.speculates && size * 2 <= limits.size;
+    let analyse = |tile: Tile| {
+        let spreads = [tile.span() > 1, tile.rows > 1];
+        Divergence::of(
+            body,
+            Setting { lanes: tile.lanes, spreads, speculates: speculates && spreads[0], ..setting },
+        )
+    };
+    let one_vector = Tile { lanes: limits.lanes, ..Tile::SINGLE };
+    let flat = analyse(Tile { across: 2, ..one_vector });
+    let profile = Profile::of(body, &flat);
+    let estimate = |tile, divergence| {
+        Estimate { body, target, tile, divergence, profile: &profile }.per_item()
+    };
+    if limits.is_fixed {
+        return Choice { tile: one_vector, cycles: estimate(one_vector, &flat), divergence: flat };
+    }
+    let tall = (limits.rows > 1).then(|| analyse(Tile { across: 2, rows: 2, ..one_vector }));
+    let mut best = (Tile::SINGLE, estimate(Tile::SINGLE, &flat));
+    for parts in
+        [1, 2, 4, MAX_PARTS].into_iter().filter(|&parts| parts == 1 || parts * size <= limits.size)
+    {
+        let mut threshold = best.1 * if best.0 == Tile::SINGLE { 1.0 } else { WORTHWHILE };
+        for rows in [1, 2, 4].into_iter().filter(|&rows| rows <= parts.min(limits.rows)) {
+            let tile = Tile { across: parts / rows, rows, ..one_vector };
+            let divergence = tall.as_ref().filter(|_| rows > 1).unwrap_or(&flat);
+            let has_masks =
+                || body.structure.order.iter().any(|&block| divergence.is_masked(block));
+            let fits = tile.span() <= limits.span && tile.span() as u64 <= divergence.max_span;
+            if fits && tile.span() > 1 && (tile.lanes > 1 || !has_masks()) {
+                let cycles = estimate(tile, divergence);
+                if cycles < threshold {
+                    (best, threshold) = ((tile, cycles), cycles * 0.98);
+                }
+            }
+        }
+    }
+    let (tile, cycles) = best;
+    let divergence = match tall {
+        _ if tile == Tile::SINGLE => analyse(tile),
+        Some(tall) if tile.rows > 1 => tall,
+        _ => flat,
+    };
+    Choice { tile, divergence, cycles }
+}
+
+/// What does not depend on the tile, for each loop body and, last, for the code outside loops.
+struct Profile {
+    levels: Vec<Level>,
+    /// The position of each value's last use within its own level.
+    last_use: Arena<Value, u32>,
+}
+
+#[derive(Clone, Default)]
+struct Level {
+    blocks: Vec<Block>,
+    /// Cycles along the longest chain, and along the longest that feeds the next iteration.
+    longest: f64,
+    carried: f64,
+    /// Work-items leave it at different times.
+    is_divergent: bool,
+}
+
+impl Profile {
+    fn of(body: &Body, divergence: &Divergence) -> Self {
+        let Body { func, structure } = body;
+        let mut levels = vec![Level::default(); structure.loops.len() + 1];
+        for &block in structure.order.iter().filter(|&&block| !func.blocks[block].cold) {
+            levels[structure.loop_of[block].unwrap_or(structure.loops.len())].blocks.push(block);
+        }
+        let mut last_use = func.values.table(0);
+        // The level that defines a value, and when it is ready: at all, and after the header's parameters.
+        let mut ready = func.values.table((usize::MAX, 0.0, f64::MIN));
+        for (id, level) in levels.iter_mut().enumerate() {
+            let mut position = 0;
+            let mut after = |ready: &Arena<Value, (usize, f64, f64)>,
+                             values: &mut dyn Iterator<Item = Value>| {
+                position += 1;
+                let own = values
+                    .filter(|&value| ready[value].0 == id)
+                    .inspect(|&value| last_use[value] = position);
+                own.fold((0.0, f64::MIN), |(all, carried): (f64, f64), value| {
+                    (all.max(ready[value].1), carried.max(ready[value].2))
+                })
+            };
+            let mut arriving = (0.0, f64::MIN);
+            for &block in &level.blocks {
+                let data = &func.blocks[block];
+                let is_header = structure.headed_by(block).is_some();
+                data.params.iter().for_each(|&param| {
+                    ready[param] = (id, arriving.0, if is_header { 0.0 } else { arriving.1 })
+                });
+                for &value in &data.insts {
+                    let inst = &func.values[value];
+                    let (all, carried) = after(&ready, &mut inst.args.iter().copied());
+                    let latency = latency(inst.op, inst.ty);
+                    ready[value] = (id, all + latency, carried + latency);
+                    level.longest = level.longest.max(all + latency);
+                }
+                arriving = after(
+                    &ready,
+                    &mut data.terminator.edges().iter().flat_map(|edge| edge.args.iter().copied()),
+                );
+            }
+            if let Some(this) = structure.loops.get(id) {
+                level.carried = arriving.1.max(0.0);
+                let waiting = |block| divergence.blocks[block].waiting.len();
+                level.is_divergent = waiting(this.header) > waiting(structure.preheader(id));
+            }
+        }
+        Self { levels, last_use }
+    }
+}
+
+fn latency(op: Op, ty: Type) -> f64 {
+    use BinOp::*;
+    match op {
+        Op::Binary(FDiv | SDiv | UDiv | SRem | URem) | Op::Unary(UnOp::Sqrt) => 13.0,
+        Op::Binary(Mul | SMulHi | UMulHi) => 3.0,
+        Op::Binary(Rotl) => 2.0,
+        Op::Load(_) => 5.0,
+        Op::Cast(CastOp::Bitcast | CastOp::Trunc) | Op::PtrAdd => 0.0,
+        Op::Select | Op::Unary(UnOp::FNeg | UnOp::FAbs) | Op::Binary(FMin | FMax) => 1.0,
+        _ if ty.scalar.is_float() => 4.0,
+        _ => 1.0,
+    }
+}
+
+struct Estimate<'a> {
+    body: &'a Body,
+    target: &'a Target,
+    tile: Tile,
+    divergence: &'a Divergence,
+    profile: &'a Profile,
+}
+
+impl Estimate<'_> {
+    fn per_item(&self) -> f64 {
+        let loops = &self.body.structure.loops;
+        let items = self.tile.items() as f64;
+        let mut total = 0.0;
+        for (id, level) in self.profile.levels.iter().enumerate() {
+            let around = std::iter::successors(loops.get(id).map(|_| id), |&id| loops[id].parent);
+            // A tile stays in a loop until its slowest work-item is done.
+            let trips = |id: usize| {
+                TRIPS
+                    * if self.profile.levels[id].is_divergent {
+                        1.0 + 0.12 * items.log2()
+                    } else {
+                        1.0
+                    }
+            };
+            total +=
+                around.take(8).map(trips).product::<f64>() * self.level(level, id < loops.len());
+        }
+        total / items
+    }
+
+    fn level(&self, level: &Level, is_loop: bool) -> f64 {
+        let func = &self.body.func;
+        let is_single = self.tile == Tile::SINGLE;
+        let (mut busy, mut live, mut most_live) = (1.0, 0.0, 0.0f64);
+        let positions: usize =
+            level.blocks.iter().map(|&block| func.blocks[block].insts.len() + 1).sum();
+        let mut dying = vec![0.0; positions + 2];
+        let mut position = 0;
+        for &block in &level.blocks {
+            let data = &func.blocks[block];
+            let is_masked = self.divergence.is_masked(block);
+            let mut cycles = 0.3;
+            for (index, &value) in data.params.iter().chain(&data.insts).enumerate() {
+                if index >= data.params.len() {
+                    position += 1;
+                    live -= dying[position];
+                    cycles += self.cycles(value, is_masked && !is_single, is_loop);
+                }
+                let last = self.profile.last_use[value] as usize;
+                if last > position {
+                    let registers = self.registers(value);
+                    (live, dying[last]) = (live + registers, dying[last] + registers);
+                    most_live = most_live.max(live);
+                }
+            }
+            position += 1;
+            live -= dying[position];
+            if self.divergence.diverges(&data.terminator) {
+                // Alone, a work-item mispredicts; together, they compute and test masks.
+                cycles += if is_single { 1.5 } else { 1.0 + self.tile.parts() as f64 };
+            }
+            busy += cycles * if is_single && is_masked && !level.is_divergent { 0.6 } else { 1.0 };
+        }
+        let excess = (most_live - f64::from(self.target.registers)).max(0.0);
+        busy += excess * 0.5 + busy * 0.8 * excess / most_live.max(1.0);
+        let unhidden = level.longest * (busy * 2.5 / WINDOW).min(1.0);
+        busy.max(level.carried).max(unhidden)
+    }
+
+    fn shape(&self, value: Value) -> Shape {
+        if self.tile == Tile::SINGLE { Shape::UNIFORM } else { self.divergence.shape(value) }
+    }
+
+    /// How often a value is computed, and how many registers each copy fills.
+    fn copies(&self, shape: Shape, ty: Type) -> (f64, f64) {
+        let rows = if shape.by_row { self.tile.rows } else { 1 };
+        let (copies, lanes) =
+            if shape.is_varying() { (rows * self.tile.across, self.tile.lanes) } else { (rows, 1) };
+        let bits = ty.bytes() * 8 * u32::from(lanes);
+        (copies as f64, f64::from(bits.div_ceil(self.target.vector_bits.max(128)).max(1)))
+    }
+
+    fn registers(&self, value: Value) -> f64 {
+        let (shape, ty) = (self.shape(value), self.body.func.ty(value));
+        let is_vector = ty.is_vector() || shape.is_varying() && self.tile.lanes > 1;
+        let (copies, each) = self.copies(shape, ty);
+        if is_vector || ty.scalar.is_float() && self.tile.lanes == 1 { copies * each } else { 0.0 }
+    }
+
+    fn cycles(&self, value: Value, is_masked: bool, is_loop: bool) -> f64 {
+        use BinOp::*;
+        let func = &self.body.func;
+        let inst = &func.values[value];
+        let shape = self.shape(value);
+        let (copies, registers) = self.copies(shape, inst.ty);
+        let lanes = f64::from(inst.ty.lanes)
+            * if shape.is_varying() { self.tile.lanes.into() } else { 1.0 };
+        let by_constant = inst.args.last().is_some_and(|&arg| func.as_const(arg).is_some());
+        let is_long = inst.ty.scalar == Scalar::I64;
+        let each = match inst.op {
+            Op::Load(access) => {
+                return self.access(inst.args[0], value, access.space, is_masked, is_loop);
+            }
+            Op::Store(access) => {
+                return self.access(inst.args[0], inst.args[1], access.space, is_masked, is_loop);
+            }
+            Op::Extract(_) | Op::Build if self.tile.lanes > 1 => 0.0,
+            Op::Build => lanes * 0.5,
+            // These mostly vanish into addressing.
+            Op::PtrAdd | Op::Cast(CastOp::Bitcast) => 0.05,
+            Op::Cast(CastOp::SExt | CastOp::ZExt) | Op::Binary(Shl)
+                if is_long && !inst.ty.is_vector() =>
+            {
+                0.15
+            }
+            op if !op.is_pure() => {
+                return self.tile.items() as f64 * if is_masked { 3.5 } else { 2.5 };
+            }
+            Op::Binary(FDiv) | Op::Unary(UnOp::Sqrt) => 4.0 * registers,
+            Op::Binary(SDiv | UDiv | SRem | URem) if !by_constant => {
+                lanes * if is_long || lanes == 1.0 { 6.0 } else { 1.5 }
+            }
+            Op::Binary(SDiv | UDiv | SRem | URem | SMulHi | UMulHi) if is_long => lanes * 2.0,
+            Op::Binary(SDiv | UDiv | SRem | URem | SMulHi | UMulHi) => 2.0 * registers,
+            Op::Binary(Mul) if is_long && lanes > 1.0 => 2.5 * registers,
+            Op::Unary(UnOp::Clz | UnOp::Ctz | UnOp::Popcount) if lanes > 1.0 => 4.0 * registers,
+            Op::Binary(Rotl) if lanes > 1.0 && self.target.vector_bits < 512 => registers,
+            _ if inst.ty.scalar.is_float() => 0.5 * registers,
+            _ => 0.3 * registers,
+        };
+        copies * each
+    }
+
+    fn access(
+        &self,
+        pointer: Value,
+        data: Value,
+        space: Space,
+        is_masked: bool,
+        is_loop: bool,
+    ) -> f64 {
+        let func = &self.body.func;
+        let (address, ty) = (self.shape(pointer), func.ty(data));
+        let (lanes, fields) = (f64::from(self.tile.lanes), f64::from(ty.lanes));
+        let rows =
+            if address.by_row || self.shape(data).by_row { self.tile.rows as f64 } else { 1.0 };
+        // In a loop, what neighbours share of a cache line is gone before the next tile asks for it.
+        let stride = self.divergence.shape(pointer).stride();
+        let is_shared = stride.is_some_and(|stride| (1..64).contains(&stride.unsigned_abs()));
+        let line_bytes = f64::from(ty.bytes()) * self.tile.span() as f64;
+        let lines = if is_loop && is_shared && space != Space::Local && space != Space::Private {
+            2.0 * (line_bytes / 64.0).max(1.0)
+        } else {
+            0.0
+        };
+        let whole = f64::from(
+            (ty.bytes() * 8 * u32::from(self.tile.lanes))
+                .div_ceil(self.target.vector_bits.max(128)),
+        );
+        if address.stride() == Some(0) && !self.shape(data).is_varying() {
+            return rows * (lines + 0.4 * if self.tile.lanes > 1 { fields } else { whole });
+        }
+        let each = match Pattern::of(ty, address.stride(), self.tile.lanes, false) {
+            _ if self.tile.lanes == 1 => 0.5 * whole,
+            Pattern::Adjacent => whole * if is_masked { 1.2 } else { 0.5 },
+            Pattern::Dense => whole * 2.0 + if is_masked { fields * lanes * 0.5 } else { 1.0 },
+            Pattern::Quads => whole * 2.0 + lanes * if is_masked { fields } else { 0.4 },
+            Pattern::Scattered if is_masked => fields * lanes * 2.0,
+            Pattern::Scattered => fields * lanes * if address.is_varying() { 1.0 } else { 0.7 },
+        };
+        rows * (lines + each * self.tile.across as f64)
+    }
+}

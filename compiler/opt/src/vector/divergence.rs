@@ -1,0 +1,244 @@
+//! Finds each value's shape, and lays out divergent control flow.
+//!
+//! Blocks run in the order of the [`Structure`]. Where work-items part ways, the tile goes to the
+//! earliest target and the others wait; uniform branches stay branches (Moll and Hack's partial
+//! linearisation). A block at which nobody waits has the whole tile, and needs no mask. A parameter
+//! is varying if work-items can arrive at its block at different times.
+
+use cloison_ir::{Arena, Block, Function, Op, Space, Terminator, Value};
+use smallvec::SmallVec;
+
+use super::Body;
+use super::shape::{self, AlongX, Shape};
+use super::speculate::{self, Bet};
+use crate::flow::{Structure, definitions};
+
+/// Blocks in the order in which they run.
+pub type Waiting = SmallVec<[Block; 4]>;
+
+/// Running so few pure instructions for nobody is cheaper than asking whether anybody is there.
+const CHEAP_BLOCK: usize = 4;
+
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    /// The shapes of the function's parameters.
+    pub params: &'a [Shape],
+    pub lanes: u8,
+    /// Whether the tile has more than one work-item in x, and in y.
+    pub spreads: [bool; 2],
+    pub speculates: bool,
+    /// Private memory outlives the function, so writing it is a side effect.
+    pub keeps_private: bool,
+    pub small_buffers: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct BlockFacts {
+    /// Where other work-items of the tile may be waiting while this block runs.
+    pub waiting: Waiting,
+    /// The tile can come here with no work-item that wants to.
+    may_be_empty: bool,
+    follows_effect: bool,
+}
+
+pub struct Divergence {
+    shapes: Arena<Value, Option<Shape>>,
+    pub bets: Arena<Value, Option<Bet>>,
+    pub blocks: Arena<Block, BlockFacts>,
+    /// A wider tile would always lose a bet.
+    pub max_span: u64,
+}
+
+impl Divergence {
+    pub fn of(body: &Body, setting: Setting) -> Self {
+        let Body { func, structure } = body;
+        let result = Self {
+            shapes: func.values.table(None),
+            bets: func.values.table(None),
+            blocks: func.blocks.table(BlockFacts::default()),
+            max_span: u64::MAX,
+        };
+        let mut sweep =
+            Sweep { func, structure, setting, home: definitions(func), result, repeat: true };
+        for (&param, &shape) in func.blocks[Function::ENTRY].params.iter().zip(setting.params) {
+            sweep.raise(param, shape);
+        }
+        while std::mem::take(&mut sweep.repeat) {
+            sweep.result.max_span = u64::MAX;
+            structure.order.iter().for_each(|&block| sweep.visit(block));
+        }
+        sweep.result
+    }
+
+    pub fn shape(&self, value: Value) -> Shape {
+        self.shapes.get(value).copied().flatten().unwrap_or(Shape::UNIFORM)
+    }
+
+    pub fn is_masked(&self, block: Block) -> bool {
+        !self.blocks[block].waiting.is_empty()
+    }
+
+    pub fn has_bets(&self) -> bool {
+        self.bets.items().iter().any(Option::is_some)
+    }
+
+    pub fn diverges(&self, terminator: &Terminator) -> bool {
+        matches!(*terminator, Terminator::Branch(condition, _) if !self.shape(condition).is_uniform())
+    }
+
+    /// Whether the block is skipped when nobody is there. Those that are not must bear that.
+    pub fn is_guarded(&self, func: &Function, structure: &Structure, block: Block) -> bool {
+        let data = &func.blocks[block];
+        let is_cheap = data.insts.len() <= CHEAP_BLOCK
+            && data.insts.iter().all(|&inst| func.op(inst).is_pure());
+        let stays_in_line = match &data.terminator {
+            Terminator::Jump(edge) => structure.headed_by(edge.target).is_none(),
+            other => self.diverges(other),
+        };
+        self.is_masked(block) && self.blocks[block].may_be_empty && !(is_cheap && stays_in_line)
+    }
+}
+
+/// Where the tile goes when `targets` join those that wait: the next block, and who still waits.
+pub fn next_block(
+    structure: &Structure,
+    waiting: &Waiting,
+    targets: &[Block],
+) -> Option<(Block, Waiting)> {
+    let mut all = waiting.clone();
+    all.extend_from_slice(targets);
+    all.sort_unstable_by_key(|&block| structure.position[block]);
+    all.dedup();
+    (!all.is_empty()).then(|| (all.remove(0), all))
+}
+
+struct Sweep<'a> {
+    func: &'a Function,
+    structure: &'a Structure,
+    setting: Setting<'a>,
+    home: Arena<Value, Option<Block>>,
+    result: Divergence,
+    /// Something has changed that blocks already visited depend on.
+    repeat: bool,
+}
+
+impl Sweep<'_> {
+    /// Returns whether the shape has changed.
+    fn raise(&mut self, value: Value, shape: Shape) -> bool {
+        let [in_x, in_y] = self.setting.spreads;
+        let shape =
+            Shape { x: if in_x { shape.x } else { AlongX::Uniform }, by_row: shape.by_row && in_y };
+        let known = &mut self.result.shapes[value];
+        let joined = Some(known.map_or(shape, |known| known.join(shape)));
+        std::mem::replace(known, joined) != joined
+    }
+
+    fn visit(&mut self, block: Block) {
+        let BlockFacts { waiting, may_be_empty, mut follows_effect } =
+            self.result.blocks[block].clone();
+        let data = &self.func.blocks[block];
+        for &param in &data.params {
+            self.result.shapes[param].get_or_insert(Shape::UNIFORM);
+        }
+        let before = follows_effect;
+        for &inst in &data.insts {
+            self.visit_inst(inst, !waiting.is_empty(), follows_effect);
+            follows_effect |= match self.func.op(inst) {
+                Op::Store(to) | Op::MemSet(to) | Op::MemCopy { to, .. }
+                    if to.space == Space::Private =>
+                {
+                    self.setting.keeps_private
+                }
+                op => op.has_effect(),
+            };
+        }
+        let is_guarded = self.result.is_guarded(self.func, self.structure, block);
+        if is_guarded {
+            self.flow(block, &waiting, &[], true, before);
+        }
+        let is_empty = may_be_empty && !is_guarded && !waiting.is_empty();
+        let edges = data.terminator.edges();
+        let diverges = self.result.diverges(&data.terminator);
+        for edge in edges {
+            let is_blended =
+                waiting.contains(&edge.target) || diverges && edges[0].target == edges[1].target;
+            for (&param, &arg) in self.func.blocks[edge.target].params.iter().zip(&edge.args) {
+                let shape = if is_blended {
+                    Shape { x: AlongX::Varying, by_row: true }
+                } else {
+                    self.result.shape(arg)
+                };
+                let is_header = self.structure.headed_by(edge.target).is_some();
+                if is_blended || is_header || self.func.op(arg) != Op::Undef {
+                    let is_back =
+                        self.structure.position[edge.target] <= self.structure.position[block];
+                    self.repeat |= self.raise(param, shape) && is_back;
+                }
+            }
+            if !diverges {
+                self.flow(block, &waiting, &[edge.target], is_empty, follows_effect);
+            }
+        }
+        if diverges || edges.is_empty() {
+            let targets: Waiting = data.terminator.successors().collect();
+            self.flow(block, &waiting, &targets, true, follows_effect);
+        }
+    }
+
+    /// Follows one edge of the linearised code.
+    fn flow(
+        &mut self,
+        from: Block,
+        waiting: &Waiting,
+        targets: &[Block],
+        may_be_empty: bool,
+        follows_effect: bool,
+    ) {
+        let Some((next, rest)) = next_block(self.structure, waiting, targets) else { return };
+        let facts = &mut self.result.blocks[next];
+        let before = (facts.waiting.len(), facts.follows_effect);
+        facts.waiting.extend(rest);
+        facts.waiting.sort_unstable_by_key(|&block| self.structure.position[block]);
+        facts.waiting.dedup();
+        facts.may_be_empty |= may_be_empty || targets != [next];
+        facts.follows_effect |= follows_effect;
+        let is_back = self.structure.position[next] <= self.structure.position[from];
+        self.repeat |= is_back && before != (facts.waiting.len(), facts.follows_effect);
+    }
+
+    fn visit_inst(&mut self, value: Value, is_masked: bool, follows_effect: bool) {
+        let inst = &self.func.values[value];
+        let shape = |value| self.result.shape(value);
+        let is_steady =
+            |value: Value| self.home[value].is_none_or(|block| self.structure.depth(block) == 0);
+        let offer = (self.setting.speculates && !follows_effect)
+            .then(|| speculate::offer(self.func, value, shape, is_steady, self.setting.lanes))
+            .flatten();
+        let per_item = Shape { x: AlongX::Varying, by_row: true };
+        let found = match (inst.op, &offer) {
+            (_, Some(offer)) => offer.shape,
+            (op, _) if op.is_pure() => {
+                shape::of_pure(self.func, value, shape, self.setting.small_buffers)
+            }
+            (Op::Load(_), _) => match shape(inst.args[0]) {
+                Shape::UNIFORM => Shape::UNIFORM,
+                Shape::BY_ROW => Shape::BY_ROW,
+                address => Shape { x: AlongX::Varying, by_row: address.by_row || is_masked },
+            },
+            (Op::SubGroupBallot, _) => Shape::UNIFORM,
+            (Op::SubGroupShuffle, _)
+                if shape(inst.args[1]).is_uniform() && !self.setting.spreads[1] =>
+            {
+                Shape::UNIFORM
+            }
+            _ => per_item,
+        };
+        // Over a whole work-group, each sub-group has an answer of its own.
+        let by_sub_group = inst.op == Op::SubGroupBallot && self.setting.spreads[1];
+        self.raise(value, if by_sub_group { per_item } else { found });
+        let offer = offer.filter(|offer| self.result.shape(value) == offer.shape);
+        self.result.max_span =
+            self.result.max_span.min(offer.as_ref().map_or(u64::MAX, |offer| offer.max_span));
+        self.result.bets[value] = offer.map(|offer| offer.bet);
+    }
+}

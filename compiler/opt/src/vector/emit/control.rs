@@ -1,0 +1,250 @@
+//! Branches and masks, laid out as the divergence analysis says. Masks and block parameters are variables.
+
+use cloison_ir::*;
+
+use super::{Emitter, Parts, Wide};
+use crate::vector::divergence::{Waiting, next_block};
+
+/// The new block, and the variables that edges fill.
+#[derive(Clone)]
+struct Landing {
+    block: Block,
+    mask: Vec<Var>,
+    /// For each parameter, its bases and its vectors.
+    params: Vec<(Vec<Var>, Vec<Var>)>,
+}
+
+struct Layout {
+    landings: Arena<Block, Option<Landing>>,
+    done: Block,
+}
+
+impl Layout {
+    fn landing(&self, block: Block) -> &Landing {
+        self.landings[block].as_ref().expect("edges lead to reachable blocks")
+    }
+}
+
+impl Emitter<'_> {
+    pub(super) fn emit_blocks(&mut self) {
+        let order = &self.body.structure.order;
+        let mut landings = self.body.func.blocks.table(None);
+        for &block in order {
+            landings[block] = Some(self.landing(block));
+        }
+        let layout = Layout { landings, done: self.b.new_block() };
+        self.b.jump(layout.landing(Function::ENTRY).block);
+        for &block in order {
+            self.enter(&layout, block);
+            for &inst in &self.body.func.blocks[block].insts {
+                self.emit_inst(inst);
+            }
+            self.check_bets();
+            self.leave(&layout, block);
+        }
+        self.switch_to(layout.done);
+    }
+
+    fn landing(&mut self, block: Block) -> Landing {
+        let data = &self.body.func.blocks[block];
+        let masks = if self.divergence.is_masked(block) { self.tile.parts() } else { 0 };
+        let mask = self.variables(masks, self.widen(Type::BOOL));
+        let mut params = Vec::new();
+        for &param in data.params.iter().filter(|_| block != Function::ENTRY) {
+            let (ty, (bases, vectors)) = (self.inst(param).ty, self.layout(self.shape(param)));
+            params.push((self.variables(bases, ty), self.variables(vectors, self.widen(ty))));
+        }
+        let block = self.b.new_block();
+        self.b.func.blocks[block].cold = data.cold;
+        Landing { block, mask, params }
+    }
+
+    fn variables(&mut self, count: usize, ty: Type) -> Vec<Var> {
+        (0..count).map(|_| self.b.new_var(ty)).collect()
+    }
+
+    fn read(&mut self, vars: &[Var]) -> Parts {
+        vars.iter().map(|&var| self.b.get(var)).collect()
+    }
+
+    fn enter(&mut self, layout: &Layout, block: Block) {
+        let landing = layout.landing(block);
+        self.switch_to(landing.block);
+        self.mask = match &landing.mask[..] {
+            [] => self.place.mask.map(|mask| [mask][..].into()),
+            vars => Some(self.read(vars)),
+        };
+        if self.divergence.is_guarded(&self.body.func, &self.body.structure, block) {
+            let anybody = self.any_active(0..self.tile.parts());
+            let [run, skip] = [self.b.new_block(), self.b.new_block()];
+            self.b.func.blocks[run].cold =
+                std::mem::take(&mut self.b.func.blocks[landing.block].cold);
+            self.b.branch(anybody, run, skip);
+            self.switch_to(skip);
+            self.proceed(layout, &self.divergence.blocks[block].waiting, &[]);
+            self.switch_to(run);
+        }
+        for (&param, (bases, vectors)) in
+            self.body.func.blocks[block].params.iter().zip(&landing.params)
+        {
+            self.values[param] = Wide { bases: self.read(bases), vectors: self.read(vectors) };
+        }
+    }
+
+    fn leave(&mut self, layout: &Layout, block: Block) {
+        let waiting = &self.divergence.blocks[block].waiting;
+        let terminator = &self.body.func.blocks[block].terminator;
+        let mask = self.mask.clone();
+        match terminator {
+            Terminator::Branch(condition, edges) if self.divergence.diverges(terminator) => {
+                self.b.loc = self.inst(*condition).loc;
+                self.remark("work-items may part ways here, so both sides run under a mask");
+                for (side, edge) in edges.iter().enumerate() {
+                    let taking = (0..self.tile.parts())
+                        .map(|part| self.taking(*condition, side == 0, part))
+                        .collect();
+                    let is_blended = waiting.contains(&edge.target)
+                        || side == 1 && edges[0].target == edge.target;
+                    self.send(layout, edge, Some(&taking), is_blended);
+                }
+                self.proceed(layout, waiting, &[edges[0].target, edges[1].target]);
+            }
+            Terminator::Branch(condition, edges) => {
+                let (condition, sides) =
+                    (self.base(*condition, 0), [self.b.new_block(), self.b.new_block()]);
+                self.b.branch(condition, sides[0], sides[1]);
+                for (side, edge) in sides.into_iter().zip(edges) {
+                    self.switch_to(side);
+                    self.send(layout, edge, mask.as_ref(), waiting.contains(&edge.target));
+                    self.proceed(layout, waiting, &[edge.target]);
+                }
+            }
+            Terminator::Jump(edge) => {
+                self.send(layout, edge, mask.as_ref(), waiting.contains(&edge.target));
+                self.proceed(layout, waiting, &[edge.target]);
+            }
+            Terminator::Return(_) | Terminator::Unreachable => self.proceed(layout, waiting, &[]),
+        }
+    }
+
+    /// The active work-items of one vector for which `condition` is `wanted`.
+    pub(super) fn taking(&mut self, condition: Value, wanted: bool, part: usize) -> Value {
+        let holds = self.vector(condition, part);
+        let side = if wanted { holds } else { self.b.unary(UnOp::Not, holds) };
+        match &self.mask {
+            Some(mask) => self.b.binary(BinOp::And, mask[part], side),
+            None => side,
+        }
+    }
+
+    /// Hands the work-items in `mask` and their values to the edge's target.
+    fn send(&mut self, layout: &Layout, edge: &Edge, mask: Option<&Parts>, is_blended: bool) {
+        let landing = layout.landing(edge.target);
+        let everyone = self.b.constant(self.widen(Type::BOOL), 1);
+        let mask = |part: usize| mask.map_or(everyone, |mask| mask[part]);
+        for (part, &var) in landing.mask.iter().enumerate() {
+            let mut arrived = mask(part);
+            if is_blended {
+                let earlier = self.b.get(var);
+                arrived = self.b.binary(BinOp::Or, earlier, arrived);
+            }
+            self.b.set(var, arrived);
+        }
+        for (&arg, (bases, vectors)) in edge.args.iter().zip(&landing.params) {
+            for (row, &var) in bases.iter().enumerate() {
+                let base = self.base(arg, row);
+                self.b.set(var, base);
+            }
+            for (part, &var) in vectors.iter().enumerate() {
+                let mut vector = self.vector(arg, part);
+                if is_blended {
+                    let earlier = self.b.get(var);
+                    vector = self.b.select(mask(part), vector, earlier);
+                }
+                self.b.set(var, vector);
+            }
+        }
+    }
+
+    /// Jumps to the next block. Where it expects somebody to wait and nobody does, the mask is emptied.
+    fn proceed(&mut self, layout: &Layout, waiting: &Waiting, targets: &[Block]) {
+        let Some((next, rest)) = next_block(&self.body.structure, waiting, targets) else {
+            return self.b.jump(layout.done);
+        };
+        for &unused in
+            self.divergence.blocks[next].waiting.iter().filter(|block| !rest.contains(block))
+        {
+            let landing = layout.landing(unused);
+            for &var in &landing.mask {
+                let nobody = self.b.constant(self.b.func.vars[var], 0);
+                self.b.set(var, nobody);
+            }
+            for &var in
+                landing.params.iter().flat_map(|(bases, vectors)| bases.iter().chain(vectors))
+            {
+                let nothing = self.b.func.undef(self.b.func.vars[var]);
+                self.b.set(var, nothing);
+            }
+        }
+        self.b.jump(layout.landing(next).block);
+    }
+
+    /// Compares the lanes of some masks, combined by `op`, with a pattern of bits.
+    fn test_masks(
+        &mut self,
+        parts: std::ops::Range<usize>,
+        op: BinOp,
+        cond: IntCond,
+        pattern: u64,
+    ) -> Value {
+        let masks = self.mask.clone().unwrap_or_default();
+        let Some(combined) = masks
+            .get(parts)
+            .and_then(|masks| masks.iter().copied().reduce(|a, b| self.b.binary(op, a, b)))
+        else {
+            return self.b.constant(Type::BOOL, 1);
+        };
+        if self.tile.lanes == 1 {
+            return combined;
+        }
+        let (bits, pattern) = (
+            self.b.emit(Op::MaskBits, Type::I32, &[combined]),
+            self.b.constant(Type::I32, pattern),
+        );
+        self.b.icmp(cond, bits, pattern)
+    }
+
+    pub(super) fn any_active(&mut self, parts: std::ops::Range<usize>) -> Value {
+        self.test_masks(parts, BinOp::Or, IntCond::Ne, 0)
+    }
+
+    /// Emits `code` without a mask for when every work-item is active, and again for when not.
+    pub(super) fn unmasked_if_possible(
+        &mut self,
+        mut code: impl FnMut(&mut Self) -> Vec<Value>,
+    ) -> Vec<Value> {
+        if self.mask.is_none() {
+            return code(self);
+        }
+        let everybody = self.test_masks(
+            0..self.tile.parts(),
+            BinOp::And,
+            IntCond::Eq,
+            (1 << self.tile.lanes) - 1,
+        );
+        let [plain, masked, join] = [self.b.new_block(), self.b.new_block(), self.b.new_block()];
+        self.b.branch(everybody, plain, masked);
+        let mut results = Vec::new();
+        for (block, mask) in [(plain, None), (masked, self.mask.take())] {
+            self.switch_to(block);
+            self.mask = mask;
+            results = code(self);
+            self.b.jump(Edge::new(join, &results));
+        }
+        self.switch_to(join);
+        results
+            .into_iter()
+            .map(|result| self.b.func.add_param(join, self.b.func.ty(result)))
+            .collect()
+    }
+}

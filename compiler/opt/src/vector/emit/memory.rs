@@ -1,0 +1,246 @@
+//! Loads and stores. A vector of the source counts as one value for each of its lanes, its fields.
+
+use cloison_ir::{Access, Inst, Op, Scalar, Type, Value};
+
+use super::address::Addresses;
+use super::{Emitter, Wide};
+use crate::vector::shape::AlongX;
+
+/// Loading whole vectors and shuffling beats single loads up to this many elements a work-item.
+const MAX_SPARSENESS: i64 = 4;
+
+/// How the work-items of a vector lie in memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pattern {
+    Adjacent,
+    /// Close enough for whole vectors and shuffles, when all work-items are active.
+    Dense,
+    /// Each work-item has 32-bit fields that move four at a time, when all are active.
+    Quads,
+    Scattered,
+}
+
+impl Pattern {
+    pub fn of(ty: Type, stride: Option<i64>, lanes: u8, is_store: bool) -> Self {
+        let size = i64::from(ty.scalar.bytes());
+        let fields = i64::from(ty.lanes);
+        let elements = stride.filter(|stride| stride % size == 0).map_or(0, |stride| stride / size);
+        // A store must not write the gaps.
+        let most = if is_store { fields } else { MAX_SPARSENESS.max(fields) };
+        match elements.unsigned_abs() as i64 {
+            1 if elements == 1 && fields == 1 => Self::Adjacent,
+            _ if size == 4 && fields >= 3 && lanes.is_multiple_of(4) => Self::Quads,
+            step if (fields..=most).contains(&step) => Self::Dense,
+            _ => Self::Scattered,
+        }
+    }
+}
+
+impl Emitter<'_> {
+    fn part_mask(&mut self, part: usize) -> Value {
+        match &self.mask {
+            Some(mask) => mask[part],
+            None => self.b.constant(self.widen(Type::BOOL), 1),
+        }
+    }
+
+    pub(super) fn load(&mut self, value: Value, access: Access) -> Wide {
+        let inst = self.inst(value);
+        let (pointer, shape) = (inst.args[0], self.shape(value));
+        let (ty, fields) =
+            if self.tile.lanes > 1 { (inst.ty.lane(), inst.ty.lanes.into()) } else { (inst.ty, 1) };
+        let mut wides = vec![Wide::default(); fields];
+        if shape.x == AlongX::Uniform {
+            for row in 0..self.rows(shape) {
+                let address = self.row_address(pointer, row);
+                for (field, wide) in (0..).zip(&mut wides) {
+                    let address = self.b.ptr_offset(address, field * i64::from(ty.bytes()));
+                    wide.bases.push(self.b.load(ty, address, access));
+                }
+            }
+        } else {
+            let pattern =
+                Pattern::of(inst.ty, self.shape(pointer).stride(), self.tile.lanes, false);
+            let parts = self.layout(shape).1;
+            let load_all = |this: &mut Self| {
+                (0..parts).flat_map(|part| this.load_part(inst, access, pattern, part)).collect()
+            };
+            let is_cheap_masked =
+                self.place.target.masked_memory && pattern == Pattern::Adjacent && ty.bytes() >= 4;
+            let vectors =
+                if is_cheap_masked { load_all(self) } else { self.unmasked_if_possible(load_all) };
+            vectors
+                .into_iter()
+                .enumerate()
+                .for_each(|(index, vector)| wides[index % fields].vectors.push(vector));
+            if pattern == Pattern::Scattered {
+                self.remark("this load is a gather: neighbouring work-items read far apart, or at addresses that are not known to be adjacent");
+            }
+        }
+        if fields == 1 {
+            return wides.remove(0);
+        }
+        self.loaded.insert(value, wides);
+        Wide::default()
+    }
+
+    /// A row with nobody active may hold any address, so it reads spare memory instead.
+    fn row_address(&mut self, pointer: Value, row: usize) -> Value {
+        let address = self.base(pointer, row);
+        if self.mask.is_none() || !self.shape(pointer).by_row {
+            return address;
+        }
+        let anybody = self.any_active(row * self.tile.across..(row + 1) * self.tile.across);
+        self.b.select(anybody, address, self.place.spare)
+    }
+
+    /// One vector for each field.
+    fn load_part(
+        &mut self,
+        inst: &Inst,
+        access: Access,
+        pattern: Pattern,
+        part: usize,
+    ) -> Vec<Value> {
+        let addresses = self.addresses(inst.args[0], part);
+        let (field, mask) = (inst.ty.lane(), self.part_mask(part));
+        let wide = self.widen(field);
+        match (pattern, addresses, self.mask.is_some()) {
+            (_, Addresses::Strided(first, _), _) if self.tile.lanes == 1 => {
+                vec![self.b.load(inst.ty, first, access)]
+            }
+            (Pattern::Adjacent, Addresses::Strided(first, _), false) => {
+                vec![self.b.load(wide, first, access)]
+            }
+            (Pattern::Adjacent, Addresses::Strided(first, _), true) => {
+                vec![self.b.emit(Op::MaskedLoad(access), wide, &[first, mask])]
+            }
+            (Pattern::Dense, Addresses::Strided(first, stride), false) => {
+                self.load_dense(inst.ty, first, stride, access)
+            }
+            (Pattern::Quads, _, false) => self.load_quads(inst.ty, addresses, access),
+            (_, _, is_masked) => {
+                let load_field = |index: u8| {
+                    let offset = i64::from(index) * i64::from(field.bytes());
+                    if is_masked || matches!(addresses, Addresses::Indexed { .. }) {
+                        let (base, indices, scale) = self.as_indexed(addresses, offset);
+                        return self.b.emit(
+                            Op::Gather { access, scale },
+                            wide,
+                            &[base, indices, mask],
+                        );
+                    }
+                    let load_lane = |lane| {
+                        let address = self.lane_address(addresses, lane);
+                        let address = self.b.ptr_offset(address, offset);
+                        self.b.load(field, address, access)
+                    };
+                    let lanes: Vec<Value> = (0..wide.lanes).map(load_lane).collect();
+                    self.b.build(&lanes)
+                };
+                (0..inst.ty.lanes).map(load_field).collect()
+            }
+        }
+    }
+
+    pub(super) fn store(&mut self, inst: &Inst, access: Access) -> Wide {
+        let [pointer, stored] = [inst.args[0], inst.args[1]];
+        let ty = self.inst(stored).ty;
+        let fields = if ty.is_vector() && self.tile.lanes > 1 {
+            &self.inst(stored).args[..]
+        } else {
+            &inst.args[1..]
+        };
+        let shapes = || fields.iter().chain([&pointer]).map(|&value| self.shape(value));
+        let by_row = shapes().any(|shape| shape.by_row);
+        if shapes().all(|shape| shape.x == AlongX::Uniform) {
+            for row in 0..if by_row { self.tile.rows } else { 1 } {
+                let mut address = self.base(pointer, row);
+                if by_row && self.mask.is_some() {
+                    let anybody =
+                        self.any_active(row * self.tile.across..(row + 1) * self.tile.across);
+                    address = self.b.select(anybody, address, self.place.spare);
+                }
+                for (index, &field) in (0..).zip(fields) {
+                    let (at, value) = (
+                        self.b.ptr_offset(address, index * i64::from(ty.scalar.bytes())),
+                        self.base(field, row),
+                    );
+                    self.b.store(at, value, access);
+                }
+            }
+            return Wide::default();
+        }
+        let pattern = Pattern::of(ty, self.shape(pointer).stride(), self.tile.lanes, true);
+        let store_all = |this: &mut Self| {
+            for part in 0..this.tile.parts() {
+                let vectors: Vec<Value> =
+                    fields.iter().map(|&field| this.vector(field, part)).collect();
+                let addresses = this.addresses(pointer, part);
+                this.store_part(&vectors, addresses, access, pattern, part);
+            }
+            Vec::new()
+        };
+        // Before AVX-512, a masked store costs many plain ones.
+        let target = self.place.target;
+        if target.masked_memory
+            && target.vector_bits >= 512
+            && pattern == Pattern::Adjacent
+            && ty.scalar != Scalar::I8
+        {
+            store_all(self);
+        } else {
+            self.unmasked_if_possible(store_all);
+        }
+        if pattern == Pattern::Scattered {
+            self.remark("this store is a scatter: neighbouring work-items write far apart, or at addresses that are not known to be adjacent");
+        }
+        Wide::default()
+    }
+
+    fn store_part(
+        &mut self,
+        fields: &[Value],
+        addresses: Addresses,
+        access: Access,
+        pattern: Pattern,
+        part: usize,
+    ) {
+        let mask = self.part_mask(part);
+        match (pattern, addresses, self.mask.is_some()) {
+            (_, Addresses::Strided(first, _), _) if self.tile.lanes == 1 => {
+                self.b.store(first, fields[0], access)
+            }
+            (Pattern::Adjacent, Addresses::Strided(first, _), false) => {
+                self.b.store(first, fields[0], access)
+            }
+            (Pattern::Adjacent, Addresses::Strided(first, _), true) => {
+                self.b.emit(Op::MaskedStore(access), Type::VOID, &[first, fields[0], mask]);
+            }
+            (Pattern::Dense, Addresses::Strided(first, stride), false) => {
+                self.store_dense(fields, first, stride, access)
+            }
+            (Pattern::Quads, _, false) => self.store_quads(fields, addresses, access),
+            (_, _, is_masked) => {
+                for (index, &field) in (0..).zip(fields) {
+                    let offset = index * i64::from(self.b.ty(field).scalar.bytes());
+                    if is_masked || matches!(addresses, Addresses::Indexed { .. }) {
+                        let (base, indices, scale) = self.as_indexed(addresses, offset);
+                        self.b.emit(
+                            Op::Scatter { access, scale },
+                            Type::VOID,
+                            &[base, indices, field, mask],
+                        );
+                        continue;
+                    }
+                    for lane in 0..self.tile.lanes {
+                        let address = self.lane_address(addresses, lane);
+                        let (address, value) =
+                            (self.b.ptr_offset(address, offset), self.b.extract(field, lane));
+                        self.b.store(address, value, access);
+                    }
+                }
+            }
+        }
+    }
+}

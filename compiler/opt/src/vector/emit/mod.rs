@@ -1,0 +1,250 @@
+//! Writes the code for one tile into the work-group function.
+
+mod address;
+mod bets;
+mod control;
+mod memory;
+mod per_item;
+mod transpose;
+
+use cloison_ir::*;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+pub use self::memory::Pattern;
+use super::shape::Trust;
+use super::{Body, Divergence, Shape, Tile};
+use crate::{Remark, Target};
+
+/// One value for each vector of the tile, row after row; or for each row.
+type Parts = SmallVec<[Value; 8]>;
+
+/// Where and how a tile runs.
+pub struct Place<'a> {
+    pub tile: Tile,
+    pub target: &'a Target,
+    /// For each parameter, its value in the first work-item of each row.
+    pub args: Vec<Vec<Value>>,
+    /// The work-items that exist, where the tile may overhang the row. It has one vector then.
+    pub mask: Option<Value>,
+    /// Where a lost bet leads.
+    pub retry: Option<Block>,
+    /// 128 bytes of scratch memory.
+    pub spare: Value,
+    pub small_buffers: bool,
+}
+
+/// A value of the whole tile. What does not differ between rows is held for one row only.
+#[derive(Clone, Default)]
+struct Wide {
+    /// In each row's first work-item; for uniform and strided values.
+    bases: Parts,
+    /// For values that do not follow exactly from their bases.
+    vectors: Parts,
+}
+
+struct Emitter<'a> {
+    b: &'a mut Builder,
+    body: &'a Body,
+    divergence: &'a Divergence,
+    place: &'a Place<'a>,
+    tile: Tile,
+    values: Arena<Value, Wide>,
+    /// The lanes of each vector that the source loads.
+    loaded: FxHashMap<Value, Vec<Wide>>,
+    /// Vectors made from bases in the current block.
+    spread: FxHashMap<(Value, usize), Value>,
+    /// The active work-items; none means all.
+    mask: Option<Parts>,
+    /// Holds if every bet since the last check has been won.
+    unchecked: Option<Value>,
+    remarks: &'a mut Vec<Remark>,
+}
+
+/// Continues the builder's block with `body` for one tile, and leaves it where the tile is done.
+pub fn emit_tile(
+    b: &mut Builder,
+    body: &Body,
+    divergence: &Divergence,
+    place: &Place,
+    remarks: &mut Vec<Remark>,
+) {
+    let mut emitter = Emitter {
+        b,
+        body,
+        divergence,
+        place,
+        tile: place.tile,
+        values: body.func.values.table(Wide::default()),
+        loaded: FxHashMap::default(),
+        spread: FxHashMap::default(),
+        mask: None,
+        unchecked: None,
+        remarks,
+    };
+    for (&param, rows) in body.func.blocks[Function::ENTRY].params.iter().zip(&place.args) {
+        emitter.values[param].bases = rows[..emitter.rows(emitter.shape(param))].into();
+    }
+    emitter.emit_blocks();
+}
+
+impl<'a> Emitter<'a> {
+    fn inst(&self, value: Value) -> &'a Inst {
+        &self.body.func.values[value]
+    }
+
+    fn shape(&self, value: Value) -> Shape {
+        self.divergence.shape(value)
+    }
+
+    fn rows(&self, shape: Shape) -> usize {
+        if shape.by_row { self.tile.rows } else { 1 }
+    }
+
+    /// How many bases and how many vectors hold a value of this shape.
+    fn layout(&self, shape: Shape) -> (usize, usize) {
+        let rows = self.rows(shape);
+        let bases = if shape.is_varying() { 0 } else { rows };
+        (bases, if shape.exact_stride().is_some() { 0 } else { rows * self.tile.across })
+    }
+
+    fn widen(&self, ty: Type) -> Type {
+        ty.with_lanes(ty.lanes * self.tile.lanes)
+    }
+
+    fn switch_to(&mut self, block: Block) {
+        self.b.switch_to(block);
+        self.spread.clear();
+    }
+
+    /// A uniform or strided value in the first work-item of a row.
+    fn base(&mut self, value: Value, row: usize) -> Value {
+        let Inst { op, ty, .. } = *self.inst(value);
+        match &self.values[value].bases[..] {
+            [] => self.b.func.intern(if op.is_floating() { op } else { Op::Undef }, ty),
+            bases => bases[row % bases.len()],
+        }
+    }
+
+    /// `base` moved on by `distance` bytes or units.
+    fn advance(&mut self, base: Value, distance: i64) -> Value {
+        let ty = self.b.ty(base);
+        if distance == 0 || ty == Type::PTR {
+            return self.b.ptr_offset(base, distance);
+        }
+        let distance = self.b.constant(ty, distance as u64);
+        self.b.binary(BinOp::Add, base, distance)
+    }
+
+    /// The position in x of the first lane of a vector.
+    fn first_lane(&self, part: usize) -> i64 {
+        (part % self.tile.across * usize::from(self.tile.lanes)) as i64
+    }
+
+    /// The vector `first`, `first + stride`, and so on.
+    fn ramp(&mut self, first: Value, stride: i64) -> Value {
+        let (ty, lanes) = (self.b.ty(first), self.tile.lanes);
+        let splat = self.b.splat(first, lanes);
+        if stride == 0 || lanes == 1 {
+            return splat;
+        }
+        let step = if ty == Type::PTR { Type::I64 } else { ty };
+        let steps: Parts = (0..lanes)
+            .map(|lane| self.b.constant(step, stride.wrapping_mul(lane.into()) as u64))
+            .collect();
+        let steps = self.b.build(&steps);
+        if ty == Type::PTR {
+            self.b.ptr_add(splat, steps)
+        } else {
+            self.b.binary(BinOp::Add, splat, steps)
+        }
+    }
+
+    /// Any value as one of the tile's vectors.
+    fn vector(&mut self, value: Value, part: usize) -> Value {
+        let (Inst { op, ty, .. }, shape) = (self.inst(value), self.shape(value));
+        if let vectors @ [_, ..] = &self.values[value].vectors[..] {
+            return vectors[part % vectors.len()];
+        }
+        let Some(stride) = shape.stride().filter(|_| !op.is_floating()) else {
+            return self
+                .b
+                .func
+                .intern(if op.is_floating() { *op } else { Op::Undef }, self.widen(*ty));
+        };
+        let (row, across) = (part / self.tile.across % self.rows(shape), part % self.tile.across);
+        let key = (value, row * self.tile.across + if stride == 0 { 0 } else { across });
+        if let Some(&known) = self.spread.get(&key) {
+            return known;
+        }
+        let base = self.base(value, row);
+        let first = self.advance(base, stride.wrapping_mul(self.first_lane(part)));
+        let vector = self.ramp(first, stride);
+        self.spread.insert(key, vector);
+        vector
+    }
+
+    fn emit_inst(&mut self, value: Value) {
+        let inst = self.inst(value);
+        self.b.loc = inst.loc;
+        if !inst.op.is_pure() {
+            self.check_bets();
+        }
+        self.values[value] = match inst.op {
+            Op::Extract(lane) if self.tile.lanes > 1 => {
+                self.loaded[&inst.args[0]][usize::from(lane)].clone()
+            }
+            // The store behind it takes the lanes one by one.
+            Op::Build if self.tile.lanes > 1 => Wide::default(),
+            Op::Load(access) => self.load(value, access),
+            Op::Store(access) => self.store(inst, access),
+            Op::SubGroupBallot => self.ballot(inst),
+            Op::SubGroupShuffle => self.shuffle(value),
+            // A sub-group is one vector, and so always in step.
+            Op::SubGroupBarrier => Wide::default(),
+            op if op.is_pure() => self.pure(value),
+            _ => self.per_item(value),
+        };
+    }
+
+    fn copy(&mut self, inst: &Inst, ty: Type, args: Values) -> Value {
+        self.b.func.append(self.b.block, Inst { ty, args, ..*inst })
+    }
+
+    fn pure(&mut self, value: Value) -> Wide {
+        let inst = self.inst(value);
+        let (bases, vectors) = self.layout(self.shape(value));
+        let mut wide = Wide::default();
+        for row in 0..bases {
+            let mut args: Values = inst.args.iter().map(|&arg| self.base(arg, row)).collect();
+            if inst.op == Op::PtrAdd && self.shape(inst.args[1]).trust() == Trust::UnsignedIndex {
+                let low = self.b.resize_int(args[1], Scalar::I32, false);
+                args[1] = self.b.resize_int(low, Scalar::I64, true);
+            }
+            wide.bases.push(self.copy(inst, inst.ty, args));
+        }
+        if let Some(bet) = self.divergence.bets[value] {
+            self.place_bet(bet, inst, &wide.bases);
+        }
+        for part in 0..vectors {
+            let mut args = Values::new();
+            for &arg in &inst.args {
+                let is_condition =
+                    inst.op == Op::Select && args.is_empty() && self.shape(arg).stride() == Some(0);
+                args.push(if is_condition {
+                    self.base(arg, part / self.tile.across)
+                } else {
+                    self.vector(arg, part)
+                });
+            }
+            wide.vectors.push(self.copy(inst, self.widen(inst.ty), args));
+        }
+        wide
+    }
+
+    fn remark(&mut self, message: &str) {
+        if self.tile.lanes > 1 {
+            self.remarks.push(Remark { loc: self.b.loc, message: message.to_owned() });
+        }
+    }
+}

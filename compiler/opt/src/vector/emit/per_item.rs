@@ -1,0 +1,151 @@
+//! Operations with no vector form, which run for one work-item after another, and those that move
+//! values within a sub-group.
+
+use cloison_ir::abi::SUB_GROUP_SIZE;
+use cloison_ir::*;
+
+use super::address::Addresses;
+use super::{Emitter, Wide};
+
+impl Emitter<'_> {
+    pub(super) fn per_item(&mut self, value: Value) -> Wide {
+        let inst = self.inst(value);
+        self.remark("this runs for one work-item at a time");
+        let run_all = |this: &mut Self| {
+            (0..this.tile.parts()).filter_map(|part| this.per_lane(inst, part)).collect()
+        };
+        let results = self.unmasked_if_possible(run_all)[..].into();
+        if self.shape(value).is_varying() {
+            Wide { vectors: results, ..Wide::default() }
+        } else {
+            Wide { bases: results, ..Wide::default() }
+        }
+    }
+
+    fn per_lane(&mut self, inst: &Inst, part: usize) -> Option<Value> {
+        let is_pointer = |this: &Self, arg: Value| this.inst(arg).ty == Type::PTR;
+        let addresses: Vec<Option<Addresses>> = inst
+            .args
+            .iter()
+            .map(|&arg| is_pointer(self, arg).then(|| self.addresses(arg, part)))
+            .collect();
+        let vectors: Values = inst.args.iter().map(|&arg| self.vector(arg, part)).collect();
+        let active = self
+            .mask
+            .as_ref()
+            .map(|mask| mask[part])
+            .map(|mask| self.b.emit(Op::MaskBits, Type::I32, &[mask]));
+        let mut results = Vec::new();
+        for lane in 0..self.tile.lanes {
+            let run = |this: &mut Self| {
+                let operand = |index: usize| match addresses[index] {
+                    // A pointer that is passed on must be exact, and not only good for an access.
+                    Some(addresses) if inst.op != Op::CallIndirect => {
+                        this.lane_address(addresses, lane)
+                    }
+                    _ => this.b.extract(vectors[index], lane),
+                };
+                let args = (0..inst.args.len()).map(operand).collect();
+                this.scalar_effect(inst, args)
+            };
+            results.push(match active {
+                Some(active) => self.if_active(active, lane, inst.ty, run),
+                None => run(self),
+            });
+        }
+        (!inst.ty.is_void()).then(|| self.b.build(&results))
+    }
+
+    fn if_active(
+        &mut self,
+        active: Value,
+        lane: u8,
+        ty: Type,
+        run: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        let bit = self.b.constant(Type::I32, 1 << lane);
+        let own = self.b.binary(BinOp::And, active, bit);
+        let is_active = self.b.icmp(IntCond::Eq, own, bit);
+        let [running, join] = [self.b.new_block(), self.b.new_block()];
+        let count = usize::from(!ty.is_void());
+        let nothing = self.b.func.undef(if ty.is_void() { Type::BOOL } else { ty });
+        self.b.branch(is_active, running, Edge::new(join, &[nothing][..count]));
+        self.b.switch_to(running);
+        let result = run(self);
+        self.b.jump(Edge::new(join, &[result][..count]));
+        self.b.switch_to(join);
+        if ty.is_void() { result } else { self.b.func.add_param(join, ty) }
+    }
+
+    /// A work-group stays on one thread, so its local atomics need no bus lock.
+    fn scalar_effect(&mut self, inst: &Inst, args: Values) -> Value {
+        let Op::Atomic(op, space @ (Space::Local | Space::Private), _) = inst.op else {
+            return self.copy(inst, inst.ty, args);
+        };
+        let ty = if op == AtomicOp::Store { self.b.ty(args[1]) } else { inst.ty };
+        let access = Access::new(space, ty.bytes());
+        let old = self.b.load(ty, args[0], access);
+        let combine = match op {
+            AtomicOp::Load => return old,
+            AtomicOp::Store | AtomicOp::Xchg | AtomicOp::CmpXchg => None,
+            AtomicOp::Add => Some(BinOp::Add),
+            AtomicOp::Sub => Some(BinOp::Sub),
+            AtomicOp::And => Some(BinOp::And),
+            AtomicOp::Or => Some(BinOp::Or),
+            AtomicOp::Xor => Some(BinOp::Xor),
+            AtomicOp::SMin => Some(BinOp::SMin),
+            AtomicOp::SMax => Some(BinOp::SMax),
+            AtomicOp::UMin => Some(BinOp::UMin),
+            AtomicOp::UMax => Some(BinOp::UMax),
+        };
+        let new = match combine {
+            Some(op) => self.b.binary(op, old, args[1]),
+            None if op == AtomicOp::CmpXchg => {
+                let matches = self.b.icmp(IntCond::Eq, old, args[1]);
+                self.b.select(matches, args[2], old)
+            }
+            None => args[1],
+        };
+        self.b.store(args[0], new, access);
+        old
+    }
+
+    pub(super) fn ballot(&mut self, inst: &Inst) -> Wide {
+        let votes = self.taking(inst.args[0], true, 0);
+        Wide {
+            bases: [self.b.emit(Op::MaskBits, Type::I32, &[votes])][..].into(),
+            ..Wide::default()
+        }
+    }
+
+    /// Goes through memory, since the lanes to pick are not constants.
+    pub(super) fn shuffle(&mut self, value: Value) -> Wide {
+        let inst = self.inst(value);
+        let held = if inst.ty == Type::BOOL { Type::I32 } else { inst.ty };
+        let (access, spare) = (Access::new(Space::Private, held.bytes()), self.place.spare);
+        let mut source = self.vector(inst.args[0], 0);
+        if inst.ty == Type::BOOL {
+            source = self.b.resize_int(source, Scalar::I32, false);
+        }
+        self.b.store(spare, source, access);
+        let is_uniform = !self.shape(value).is_varying();
+        let lanes =
+            if is_uniform { self.base(inst.args[1], 0) } else { self.vector(inst.args[1], 0) };
+        let last = self.b.constant(self.b.ty(lanes), (SUB_GROUP_SIZE - 1).into());
+        let (indices, scale) = (self.b.binary(BinOp::And, lanes, last), held.bytes() as u8);
+        let mut picked = if is_uniform {
+            let address = self.lane_address(Addresses::Indexed { base: spare, indices, scale }, 0);
+            self.b.load(held, address, access)
+        } else {
+            let everyone = self.b.constant(self.widen(Type::BOOL), 1);
+            self.b.emit(Op::Gather { access, scale }, self.widen(held), &[spare, indices, everyone])
+        };
+        if inst.ty == Type::BOOL {
+            let zero = self.b.constant(self.b.ty(picked), 0);
+            picked = self.b.icmp(IntCond::Ne, picked, zero);
+        }
+        let mut wide = Wide::default();
+        if is_uniform { &mut wide.bases } else { &mut wide.vectors }.push(picked);
+        wide
+    }
+}

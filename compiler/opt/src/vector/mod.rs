@@ -1,0 +1,69 @@
+//! Runs a tile of work-items at once: vectors along x, side by side in x and y.
+//!
+//! [`divergence`] finds how each value differs within a tile and where work-items part ways,
+//! [`cost`] picks the tile, and [`emit`] writes the vector code.
+
+mod cost;
+mod divergence;
+mod emit;
+mod scalarise;
+mod shape;
+mod speculate;
+
+pub use cost::{Choice, Limits, choose_tile};
+pub use divergence::{Divergence, Setting};
+pub use emit::{Place, emit_tile};
+pub use scalarise::{has_vectors, scalarise};
+pub use shape::Shape;
+
+use cloison_ir::Function;
+
+use crate::flow::{Structure, canonicalise, close_loops};
+use crate::scalar::remove_dead_code;
+
+/// The work-items that run together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tile {
+    /// Neighbours in x that share a vector. With 1, the source's own vectors stay whole.
+    pub lanes: u8,
+    /// Vectors side by side in x.
+    pub across: usize,
+    /// Rows in y.
+    pub rows: usize,
+}
+
+impl Tile {
+    pub const SINGLE: Self = Self { lanes: 1, across: 1, rows: 1 };
+
+    /// Work-items in x.
+    pub fn span(self) -> usize {
+        usize::from(self.lanes) * self.across
+    }
+
+    pub fn parts(self) -> usize {
+        self.across * self.rows
+    }
+
+    pub fn items(self) -> usize {
+        self.span() * self.rows
+    }
+}
+
+/// One work-item's code, in the form that the analysis and the emitter expect.
+pub struct Body {
+    pub func: Function,
+    pub structure: Structure,
+}
+
+impl Body {
+    /// Without `keeps_vectors`, the only vectors left are those of loads and stores.
+    pub fn new(mut func: Function, keeps_vectors: bool) -> Self {
+        if !keeps_vectors {
+            scalarise(&mut func);
+        }
+        let structure = canonicalise(&mut func);
+        close_loops(&mut func, &structure);
+        remove_dead_code(&mut func);
+        Self { func, structure }
+    }
+}
