@@ -1,6 +1,9 @@
 //! The `cloison` command.
 #![forbid(unsafe_code)]
 
+mod cache;
+mod cc;
+mod describe;
 mod doctor;
 mod explain;
 mod run;
@@ -8,7 +11,7 @@ mod run;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Looks after OpenCL: its drivers, its programs and its kernels
 #[derive(Parser)]
@@ -18,15 +21,28 @@ enum Command {
     Doctor(doctor::Args),
     /// Run a program on Cloison, even one that bundles its own OpenCL loader
     Run(run::Args),
+    /// Check or compile a kernel file for the built-in device, and show its code
+    Cc(cc::Args),
+    /// Show or clear what Cloison keeps on disk
+    Cache(cache::Args),
     /// Give the cause and the fix of a validation finding
     Explain(explain::Args),
+    /// Print the script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print a manual page, or the names of them all
+    #[command(hide = true)]
+    Manual { page: Option<String> },
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Doctor(args) => doctor::run(args),
         Command::Run(args) => run::run(args),
+        Command::Cc(args) => cc::run(args),
+        Command::Cache(args) => cache::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Completions { shell } => describe::completions(Command::command(), shell),
+        Command::Manual { page } => describe::manual(Command::command(), page),
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wanted.

@@ -1,6 +1,7 @@
 //! Loads, stores, atomics and calls.
 
 use cloison_ir::*;
+use cloison_native::X86Level;
 use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData, types};
 use smallvec::smallvec;
 
@@ -61,6 +62,12 @@ impl Lowering<'_> {
         let (base, start) = self.address(pointer);
         let part = |index: usize| {
             let (offset, bytes) = (start + 16 * index as i32, ty.bytes() - 16 * index as u32);
+            if bytes >= 16 && self.machine.is_x86() && !self.machine.has(X86Level::Avx2) {
+                // Cranelift would fold the load into `cmpps`, which without AVX needs alignment.
+                let other = if ty.scalar == Scalar::I8 { types::I16X8 } else { types::I8X16 };
+                let part = self.out.ins().load(other, flags, base, offset);
+                return self.reinterpret(part_type(ty), part);
+            }
             if !ty.is_vector() || bytes >= 16 {
                 return self.out.ins().load(part_type(ty), flags, base, offset);
             }

@@ -191,8 +191,7 @@ impl Source {
         })?;
         if let Some(cache) =
             Cache::open().filter(|_| generator == Generator::Llvm || elapsed >= WORTH_CACHING)
-            && let Ok(sizes) =
-                postcard::to_stdvec(&[private.fixed, private.per_item])
+            && let Ok(sizes) = postcard::to_stdvec(&[private.fixed, private.per_item])
         {
             cache.put(&self.key(generator, plan), &[sizes, artefact.to_bytes()].concat());
         }
