@@ -1,0 +1,236 @@
+//! Takes one kernel through every stage of the compiler, and compares what each computes.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use cloison_ir::interpret::{self, Arg, Machine as Interpreter, NdRange};
+use cloison_ir::{Function, Module, binary, text, verify};
+use cloison_llvm::Llvm;
+use cloison_native::{Architecture, Machine, X86Level};
+use cloison_opt::{Geometry, Lowered, Prepared, Target};
+
+use crate::generate::Case;
+use crate::inputs::{self, Buffers};
+use crate::native;
+
+/// Far more than any generated kernel needs.
+const FUEL: u64 = 200_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    FrontEnd,
+    Oracle,
+    Optimiser,
+    Lowering(Configuration),
+    BackEnd(Configuration),
+}
+
+/// A machine, and how the driver would compile for it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Configuration {
+    vector_bits: u32,
+    llvm: bool,
+    thorough: bool,
+}
+
+const CONFIGURATIONS: [Configuration; 6] = {
+    const fn row(vector_bits: u32, llvm: bool, thorough: bool) -> Configuration {
+        Configuration { vector_bits, llvm, thorough }
+    }
+    [
+        row(0, false, false),
+        row(128, false, false),
+        row(128, false, true),
+        row(128, true, true),
+        row(256, true, true),
+        row(512, true, true),
+    ]
+};
+
+pub struct Failure {
+    pub stage: Stage,
+    pub what: String,
+    /// The IR on either side of the stage.
+    pub listing: String,
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?}: {}", self.stage, self.what)
+    }
+}
+
+/// Runs a stage, whose panic is a failure like any other.
+fn attempt<T>(
+    stage: Stage,
+    functions: &[&Function],
+    step: impl FnOnce() -> Result<T, String>,
+) -> Result<T, Failure> {
+    let outcome = cloison_os::panic::catch(step).unwrap_or_else(|panic| Err(format!("{panic:?}")));
+    let listing = || functions.iter().map(|function| format!("{function}\n")).collect();
+    outcome.map_err(|what| Failure { stage, what, listing: listing() })
+}
+
+fn describe(error: impl Display) -> String {
+    error.to_string()
+}
+
+pub struct Checker {
+    host: Machine,
+    llvm: Option<Llvm>,
+}
+
+impl Checker {
+    pub fn new(uses_llvm: bool) -> Self {
+        let helper = || {
+            cloison_os::layout::helper(Llvm::EXECUTABLE)
+                .expect("the LLVM helper is missing: build the package cloison-llvm first")
+        };
+        Self { host: Machine::host(), llvm: uses_llvm.then(|| Llvm::new(helper(), None)) }
+    }
+
+    /// With `only`, skips whatever that stage does not need.
+    pub fn check(&self, case: &Case, only: Option<Stage>) -> Result<(), Failure> {
+        let module = attempt(Stage::FrontEnd, &[], || front_end(&case.tree.source()))?;
+        if only.is_none() {
+            attempt(Stage::FrontEnd, &[], || check_stored_forms(&module))?;
+        }
+        let kernel = &module.kernels[0];
+        let original = &module.functions[kernel.function];
+        let run_whole = |module: &Module| {
+            self.interpret(case, module, |it, args| it.run_kernel(kernel, args, &case.range))
+        };
+        let expected = attempt(Stage::Oracle, &[original], || run_whole(&module))?;
+        let prepared = attempt(Stage::Optimiser, &[original], || {
+            cloison_opt::prepare(&module, kernel, &[]).map_err(describe)
+        })?;
+        let functions = [original, &prepared.function];
+        attempt(Stage::Optimiser, &functions, || {
+            verify::function(&prepared.function).map_err(describe)
+        })?;
+
+        let outcome = CONFIGURATIONS.into_iter().try_for_each(|configuration| {
+            let stages = [Stage::Lowering(configuration), Stage::BackEnd(configuration)];
+            match only.is_none_or(|stage| stages.contains(&stage)) {
+                true => self.check_target(case, &module, &prepared, configuration, &expected),
+                false => Ok(()),
+            }
+        });
+        if outcome.is_err() || only == Some(Stage::Optimiser) {
+            let mut optimised = module.clone();
+            optimised.functions[kernel.function] = prepared.function.clone();
+            attempt(Stage::Optimiser, &functions, || {
+                inputs::compare(case, &expected, &run_whole(&optimised)?)
+            })?;
+        }
+        outcome
+    }
+
+    fn check_target(
+        &self,
+        case: &Case,
+        module: &Module,
+        prepared: &Prepared,
+        configuration: Configuration,
+        expected: &Buffers,
+    ) -> Result<(), Failure> {
+        let (target, machine) = self.target(configuration);
+        let stage = Stage::Lowering(configuration);
+        let variants =
+            attempt(stage, &[&prepared.function], || Ok(lower(case, prepared, &target)))?;
+        let mut functions = vec![&prepared.function];
+        functions.extend(variants.values().map(|lowered| &lowered.function));
+        let (kernel, local_bytes) = (&module.kernels[0], prepared.facts.local_bytes);
+        attempt(stage, &functions, || {
+            functions.iter().copied().try_for_each(verify::function).map_err(describe)?;
+            let code = |size| interpret::Code {
+                function: variants[&size].function.clone(),
+                local_bytes,
+                private_bytes: variants[&size].private.bytes(size),
+            };
+            let run = |it: &mut Interpreter, args: &[Arg]| {
+                it.run_lowered(kernel, args, &case.range, code)
+            };
+            inputs::compare(case, expected, &self.interpret(case, module, run)?)
+        })?;
+
+        let Some(machine) = machine.filter(|_| !configuration.llvm || self.llvm.is_some()) else {
+            return Ok(());
+        };
+        attempt(Stage::BackEnd(configuration), &functions[1..], || {
+            let compile = |function: &Function| match &self.llvm {
+                Some(llvm) if configuration.llvm => llvm.compile(function, &machine),
+                _ => cloison_cranelift::compile(function, &machine),
+            };
+            let found = native::run(case, module, local_bytes, &variants, &compile)?;
+            inputs::compare(case, expected, &found)
+        })
+    }
+
+    /// The machine is absent if this one cannot run such code, which is then only interpreted.
+    fn target(&self, configuration: Configuration) -> (Target, Option<Machine>) {
+        let Configuration { vector_bits, llvm, thorough } = configuration;
+        let mut machine = self.host;
+        if vector_bits == 256 && machine.has(X86Level::Avx512) {
+            machine = Machine::generic(Architecture::X86_64(X86Level::Avx2));
+        }
+        let target = Target {
+            vector_bits,
+            fma: self.host.has_fma(),
+            masked_memory: vector_bits > 128,
+            registers: if vector_bits == 512 { 32 } else { 16 },
+            thorough,
+        };
+        (target, (!llvm || vector_bits <= machine.vector_bits()).then_some(machine))
+    }
+
+    fn interpret(
+        &self,
+        case: &Case,
+        module: &Module,
+        run: impl FnOnce(&mut Interpreter, &[Arg]) -> Result<(), interpret::Error>,
+    ) -> Result<Buffers, String> {
+        let mut interpreter = Interpreter::new(module).map_err(describe)?;
+        (interpreter.fuel, interpreter.fuses) = (FUEL, self.host.has_fma());
+        let addresses: Vec<_> =
+            inputs::buffers(case).into_iter().map(|it| interpreter.memory.allocate(it)).collect();
+        run(&mut interpreter, &inputs::arguments(case, &addresses)).map_err(describe)?;
+        Ok(addresses.iter().map(|&address| interpreter.memory.contents(address).to_vec()).collect())
+    }
+}
+
+fn front_end(source: &str) -> Result<Module, String> {
+    let options = cloison_clc::Options::parse("-cl-std=CL3.0 -w").map_err(describe)?;
+    let (includes, builtins) = (&cloison_clc::NoIncludes, &cloison_builtins::Library);
+    let output = cloison_clc::compile(source.as_bytes(), &options, includes, builtins);
+    let first_error = output.log.lines().find_map(|line| line.split_once("error"));
+    let mut module = output.module.ok_or(first_error.map_or(&*output.log, |(_, error)| error))?;
+    cloison_builtins::resolve(&mut module, Default::default()).map_err(describe)?;
+    verify::module(&module).map_err(describe)?;
+    Ok(module)
+}
+
+/// The text and binary forms lose nothing.
+fn check_stored_forms(module: &Module) -> Result<(), String> {
+    let bytes = binary::encode(module);
+    let decoded = binary::decode(&bytes).map_err(describe)?;
+    let parsed = text::parse_module(&format!("{decoded:#}")).map_err(describe)?;
+    (binary::encode(&parsed) == bytes).then_some(()).ok_or("a stored form changes it".into())
+}
+
+/// The code for each size of work-group in the range.
+fn lower(case: &Case, prepared: &Prepared, target: &Target) -> BTreeMap<[u64; 3], Lowered> {
+    let NdRange { global_size, offset, .. } = case.range;
+    let largest_id = (0..3).map(|d| offset[d] + global_size[d]).max().unwrap_or(0);
+    let largest_buffer = if case.n % 4 == 0 { u64::MAX } else { 1 << 20 };
+    let last = case.range.num_groups().map(|count| count - 1);
+    let mut variants = BTreeMap::new();
+    for corner in 0..8 {
+        let local_size = case.range.size_of_group([0, 1, 2].map(|d| last[d] * (corner >> d & 1)));
+        variants.entry(local_size).or_insert_with(|| {
+            let geometry = Geometry { local_size, largest_id, largest_buffer };
+            prepared.lower(target, &prepared.plan(target, &geometry))
+        });
+    }
+    variants
+}

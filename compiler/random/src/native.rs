@@ -1,0 +1,123 @@
+//! Runs machine code, as the driver would on one thread.
+
+use std::collections::BTreeMap;
+
+use cloison_ir::abi::{ArgLayout, DataLayout, Launch, MAX_ALIGN};
+use cloison_ir::interpret::Arg;
+use cloison_ir::{Function, Module};
+use cloison_native::{Artefact, Code, Error};
+use cloison_opt::Lowered;
+
+use crate::generate::Case;
+use crate::inputs::{self, Buffers};
+
+const ALIGN: usize = MAX_ALIGN as usize;
+
+/// Aligned bytes, with a margin on either side that shows a stray write.
+struct Block {
+    storage: Vec<u8>,
+    start: usize,
+    length: usize,
+}
+
+impl Block {
+    const FILLER: u8 = 0x5c;
+
+    fn new(bytes: &[u8]) -> Self {
+        let mut storage = vec![Self::FILLER; bytes.len() + 5 * ALIGN];
+        let start = storage.as_ptr().align_offset(ALIGN) + 2 * ALIGN;
+        storage[start..][..bytes.len()].copy_from_slice(bytes);
+        Self { storage, start, length: bytes.len() }
+    }
+
+    fn pointer(&mut self) -> *mut u8 {
+        self.storage[self.start..].as_mut_ptr()
+    }
+
+    fn address(&mut self) -> u64 {
+        self.pointer().expose_provenance() as u64
+    }
+
+    fn contents(&self) -> Result<Vec<u8>, String> {
+        let (before, rest) = self.storage.split_at(self.start);
+        let (contents, after) = rest.split_at(self.length);
+        let is_intact = before.iter().chain(after).all(|&byte| byte == Self::FILLER);
+        is_intact.then(|| contents.to_vec()).ok_or("it writes out of bounds".into())
+    }
+}
+
+/// The interpreter has already run every variant on these inputs.
+pub fn run(
+    case: &Case,
+    module: &Module,
+    local_bytes: u64,
+    variants: &BTreeMap<[u64; 3], Lowered>,
+    compile: &dyn Fn(&Function) -> Result<Artefact, Error>,
+) -> Result<Buffers, String> {
+    let mut buffers: Vec<_> = inputs::buffers(case).iter().map(|bytes| Block::new(bytes)).collect();
+    let addresses: Vec<_> = buffers.iter_mut().map(Block::address).collect();
+    let (mut args, private_offset) =
+        place(module, &inputs::arguments(case, &addresses), local_bytes);
+    let mut data = program_data(module);
+    let range = case.range;
+    let [columns, rows, slices] = range.num_groups();
+    for (&local_size, lowered) in variants {
+        let artefact = compile(&lowered.function).map_err(|error| error.to_string())?;
+        let code = Code::load(&artefact).map_err(|error| error.to_string())?;
+        let size = private_offset + lowered.private.bytes(local_size);
+        let mut scratch = Block::new(&vec![0xc5; size as usize]);
+        let launch = Launch {
+            work_dim: range.dimensions.into(),
+            global_size: range.global_size,
+            global_offset: range.offset,
+            local_size,
+            enqueued_local_size: range.local_size,
+            num_groups: range.num_groups(),
+            args: args.address(),
+            data: data.address(),
+            private_offset,
+            ..Launch::default()
+        };
+        for (y, z) in (0..rows * slices).map(|row| (row % rows, row / rows)) {
+            let mut run = (0..columns).filter(|&x| range.size_of_group([x, y, z]) == local_size);
+            if let Some(first) = run.next() {
+                let end = run.next_back().unwrap_or(first) + 1;
+                // SAFETY: the code is for this machine, calls no host function, and kept within
+                // memory of these sizes when it was interpreted.
+                unsafe { code.run(&launch, scratch.pointer(), first..end, y, z) };
+            }
+        }
+        scratch.contents()?;
+    }
+    buffers.iter().map(Block::contents).collect()
+}
+
+/// The argument block, and the end of local memory.
+fn place(module: &Module, args: &[Arg], local_bytes: u64) -> (Block, u64) {
+    let layout = ArgLayout::of(&module.kernels[0]);
+    let mut block = vec![0; layout.size as usize];
+    let mut used = local_bytes.next_multiple_of(ALIGN as u64);
+    for (arg, &offset) in args.iter().zip(&layout.offsets) {
+        let place = &mut block[offset as usize..];
+        match arg {
+            Arg::Bytes(bytes) => place[..bytes.len()].copy_from_slice(bytes),
+            Arg::Local(size) => {
+                place[..8].copy_from_slice(&used.to_le_bytes());
+                used += size.next_multiple_of(ALIGN as u64);
+            }
+        }
+    }
+    (Block::new(&block), used)
+}
+
+/// No generated variable holds a pointer.
+fn program_data(module: &Module) -> Block {
+    let layout = DataLayout::of(module);
+    let mut data = vec![0; layout.size as usize];
+    for (id, global) in module.globals.iter() {
+        if let Some(offset) = layout.offsets[id] {
+            data[offset as usize..][..global.bytes.len()].copy_from_slice(&global.bytes);
+        }
+    }
+    Block::new(&data)
+}
