@@ -216,7 +216,7 @@ fn versioned(name: cl_device_info) -> Option<Vec<cl_name_version>> {
             .map(|(major, minor)| entry("OpenCL C", major, minor))
             .into(),
         CL_DEVICE_OPENCL_C_FEATURES => {
-            cloison_clc::FEATURES.iter().map(|feature| entry(feature, 3, 0)).collect()
+            cloison_driver::FEATURES.iter().map(|feature| entry(feature, 3, 0)).collect()
         }
         _ => return None,
     })

@@ -76,9 +76,9 @@ pub fn clSetKernelArgSVMPointer(
     kernel.set(index, Value::Address(pointer.expose_provenance()))
 }
 
-/// Kernels can reach all of the application's memory, so there is nothing to record.
+/// Kernels can reach all of the application's memory, so the pointers themselves do not matter.
 pub fn clSetKernelExecInfo(
-    _: &Shared<Kernel>,
+    kernel: &Shared<Kernel>,
     name: cl_kernel_exec_info,
     size: usize,
     value: *const c_void,
@@ -88,7 +88,9 @@ pub fn clSetKernelExecInfo(
         CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM => size == size_of::<cl_bool>(),
         _ => false,
     };
-    require(valid && (size == 0 || !value.is_null()), CL_INVALID_VALUE)
+    require(valid && (size == 0 || !value.is_null()), CL_INVALID_VALUE)?;
+    kernel.allow_indirect_access();
+    Ok(())
 }
 
 pub fn clGetKernelInfo(kernel: &Shared<Kernel>, name: cl_kernel_info, out: InfoOut) -> ClResult {

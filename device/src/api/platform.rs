@@ -20,7 +20,7 @@ const RUNTIME_EXTENSIONS: &[&str] = &[
 ];
 
 fn extensions() -> Vec<&'static str> {
-    let mut names = [RUNTIME_EXTENSIONS, cloison_clc::EXTENSIONS].concat();
+    let mut names = [RUNTIME_EXTENSIONS, cloison_driver::EXTENSIONS].concat();
     names.sort_unstable();
     names.dedup();
     names

@@ -23,7 +23,7 @@ pub struct Image {
 /// The formats that images of this type can have, whatever kernels do with them.
 pub fn supported_formats(object_type: cl_mem_object_type) -> impl Iterator<Item = cl_image_format> {
     let has_depth = matches!(object_type, CL_MEM_OBJECT_IMAGE2D | CL_MEM_OBJECT_IMAGE2D_ARRAY);
-    let formats = cloison_builtins::IMAGE_FORMATS.iter();
+    let formats = cloison_driver::IMAGE_FORMATS.iter();
     formats.filter(move |(order, _)| has_depth || *order != CL_DEPTH).map(|&(order, data_type)| {
         cl_image_format { image_channel_order: order, image_channel_data_type: data_type }
     })

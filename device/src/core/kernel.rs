@@ -33,6 +33,8 @@ enum Slot {
 struct Bound {
     values: Arguments,
     slots: Box<[Slot]>,
+    /// It follows pointers that it loads, so its arguments' sizes do not bound its offsets.
+    is_indirect: bool,
 }
 
 pub struct Kernel {
@@ -53,7 +55,7 @@ impl Kernel {
         code: &driver::Kernel,
     ) -> Shared<Self> {
         let slots = vec![Slot::Unset; code.signature().args.len()].into();
-        let bound = Mutex::new(Bound { values: code.arguments(), slots });
+        let bound = Mutex::new(Bound { values: code.arguments(), slots, is_indirect: false });
         let (program, executable) = (program.clone(), executable.clone());
         Object::new(Self { program, executable, code: code.clone(), bound })
     }
@@ -76,7 +78,7 @@ impl Kernel {
     #[inline]
     pub fn set(&self, index: cl_uint, value: Value) -> ClResult {
         let (kind, index) = (self.argument(index)?.kind, index as usize);
-        let Bound { values, slots } = &mut *self.bound.lock();
+        let Bound { values, slots, is_indirect } = &mut *self.bound.lock();
         match value {
             Value::Bytes(bytes) => values.set_bytes(index, bytes),
             Value::Local(size) => values.set_local(index, size as u64),
@@ -92,6 +94,9 @@ impl Kernel {
             Value::Mem(mem) => {
                 require(Arc::ptr_eq(&mem.context, &self.program.context), CL_INVALID_MEM_OBJECT)?;
                 bind_memory(values, index, kind, mem)?;
+                if !*is_indirect {
+                    values.set_extent(index, mem.size as u64);
+                }
                 if !matches!(&slots[index], Slot::Mem(old) if old.as_ptr() == Arc::as_ptr(mem)) {
                     slots[index] = Slot::Mem(Arc::downgrade(mem));
                 }
@@ -100,6 +105,12 @@ impl Kernel {
         }
         slots[index] = Slot::Plain;
         Ok(())
+    }
+
+    pub fn allow_indirect_access(&self) {
+        let Bound { values, slots, is_indirect } = &mut *self.bound.lock();
+        *is_indirect = true;
+        (0..slots.len()).for_each(|index| values.set_extent(index, u64::MAX));
     }
 
     pub fn local_memory_size(&self) -> u64 {

@@ -13,6 +13,9 @@ const TINY_TRANSFER: u64 = 10_000;
 /// A thread gives back scratch memory above this size when it is done with it.
 const KEPT_SCRATCH: u64 = 32 << 20;
 
+/// For what a kernel calls, such as `printf`, and for signal handlers.
+const STACK_MARGIN: usize = 64 << 10;
+
 pub type HostFunction = Box<dyn FnOnce() + Send>;
 
 #[allow(clippy::large_enum_variant, reason = "a tiny launch must not allocate")]
@@ -81,7 +84,7 @@ impl Work {
     pub fn suits_application_thread(&self, stack_room: usize) -> bool {
         match &self.0 {
             Kind::Nothing | Kind::Transfer(_) => true,
-            Kind::Kernel(_) => stack_room >= 1 << 20,
+            Kind::Kernel(launch) => stack_room >= launch.stack_size() + STACK_MARGIN,
             // The waiting thread may hold a lock that the function takes.
             Kind::Host(_) => false,
         }

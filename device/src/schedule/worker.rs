@@ -11,7 +11,8 @@ use super::{SPIN, Scope, spin_until};
 use crate::core::limits;
 use crate::raw::work::trim_scratch;
 
-const STACK: usize = 16 << 20;
+/// Native kernels get the stack that a thread of the application would have.
+const STACK: usize = cloison_driver::MAX_STACK_SIZE as usize + (8 << 20);
 
 const RESTING: u32 = 0;
 const ASLEEP: u32 = 1;

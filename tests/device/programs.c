@@ -1,0 +1,158 @@
+/* Building programs, and setting up and launching their kernels. */
+#include "harness.h"
+
+static int result_of(cl_program program) {
+    cl_kernel kernel = CREATE(clCreateKernel, program, "k");
+    cl_mem out = new_buffer(4);
+    SET(kernel, 0, out);
+    OK(clEnqueueTask(queue, kernel, NO_EVENTS));
+    OK(clReleaseKernel(kernel));
+    return int_at(queue, out, 0);
+}
+
+static void count_call(cl_program program, void *calls) {
+    TRUE(ASK(cl_int, clGetProgramBuildInfo, program, device, CL_PROGRAM_BUILD_STATUS) !=
+         CL_BUILD_IN_PROGRESS);
+    ++*(int *)calls;
+}
+
+static void a_program_fails_and_is_built_again(void) {
+    const char *parts[] = {"kernel void k(global int *p)", "{ *p = VALUE; }junk"};
+    size_t lengths[] = {strlen(parts[0]) + 1, 15};
+    cl_program program = CREATE(clCreateProgramWithSource, context, 2, parts, lengths);
+    int calls = 0;
+    SAME(clBuildProgram(program, 0, NULL, NULL, count_call, &calls), CL_BUILD_PROGRAM_FAILURE);
+    TRUE(strstr(log_of(program), "VALUE"));
+    REFUSED(CL_INVALID_PROGRAM_EXECUTABLE, clCreateKernel, program, "k");
+    SAME(clBuildProgram(program, 0, NULL, "-no-such", NULL, NULL), CL_INVALID_BUILD_OPTIONS);
+    OK(clBuildProgram(program, 1, &device, "-DVALUE=4", count_call, &calls));
+    SAME(calls, 2);
+    REFUSED(CL_INVALID_KERNEL_NAME, clCreateKernel, program, "other");
+
+    cl_kernel kernel;
+    OK(clCreateKernelsInProgram(program, 1, &kernel, NULL));
+    SAME(clBuildProgram(program, 0, NULL, "-DVALUE=5", NULL, NULL), CL_INVALID_OPERATION);
+    OK(clReleaseKernel(kernel));
+    SAME(result_of(program), 4);
+    OK(clBuildProgram(program, 0, NULL, "-DVALUE=5", NULL, NULL));
+    SAME(result_of(program), 5);
+}
+
+static cl_program through_binary(cl_program program, cl_program_binary_type type) {
+    size_t size = ASK(size_t, clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES), cut = size - 1;
+    const unsigned char *bytes = malloc(size);
+    cl_int status;
+    OK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes, NULL));
+    REFUSED(CL_INVALID_BINARY, clCreateProgramWithBinary, context, 1, &device, &cut, &bytes, &status);
+    SAME(status, CL_INVALID_BINARY);
+    program = CREATE(clCreateProgramWithBinary, context, 1, &device, &size, &bytes, &status);
+    OK(status);
+    SAME(ASK(cl_uint, clGetProgramBuildInfo, program, device, CL_PROGRAM_BINARY_TYPE), type);
+    return program;
+}
+
+static void objects_libraries_and_binaries_link(void) {
+    cl_program header = from_source("int seven(void);"), helper = from_source("int seven(void) { return 7; }");
+    cl_program user = from_source("#include \"a/b.h\"\nkernel void k(global int *p) { *p = seven(); }");
+    const char *name = "a/b.h";
+    REFUSED(CL_INVALID_OPERATION, clLinkProgram, context, 0, NULL, "", 1, &user, NULL, NULL);
+    OK(clCompileProgram(user, 0, NULL, "", 1, &header, &name, NULL, NULL));
+    OK(clCompileProgram(helper, 0, NULL, "", 0, NULL, NULL, NULL, NULL));
+    cl_program failed =
+        CREATE_GIVES(CL_LINK_PROGRAM_FAILURE, clLinkProgram, context, 0, NULL, "", 1, &user, 0, 0);
+    TRUE(strstr(log_of(failed), "seven"));
+
+    cl_program library = CREATE(clLinkProgram, context, 0, NULL, "-create-library", 1, &helper, 0, 0);
+    cl_program inputs[] = {through_binary(user, CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT),
+                           through_binary(library, CL_PROGRAM_BINARY_TYPE_LIBRARY)};
+    cl_program linked = CREATE(clLinkProgram, context, 0, NULL, NULL, 2, inputs, NULL, NULL);
+    SAME(result_of(linked), 7);
+    cl_program loaded = through_binary(linked, CL_PROGRAM_BINARY_TYPE_EXECUTABLE);
+    OK(clBuildProgram(loaded, 0, NULL, NULL, NULL, NULL));
+    SAME(result_of(loaded), 7);
+    REFUSED(CL_INVALID_VALUE, clCreateProgramWithIL, context, "not a SPIR-V module", 20);
+}
+
+static void arguments_are_checked_described_and_cloned(void) {
+    cl_kernel kernel = new_kernel("kernel void k(global int *restrict out, local int *tmp, short3 v,"
+                                  "              constant int *none) {"
+                                  "  *tmp = v.z; barrier(CLK_LOCAL_MEM_FENCE); *out = *tmp + !none; }");
+    cl_mem out = new_buffer(4);
+    cl_short3 value = {{0, 0, 10}};
+    SAME(clSetKernelArg(kernel, 4, sizeof out, &out), CL_INVALID_ARG_INDEX);
+    SAME(clSetKernelArg(kernel, 0, 4, &out), CL_INVALID_ARG_SIZE);
+    SAME(clSetKernelArg(kernel, 0, sizeof queue, &queue), CL_INVALID_MEM_OBJECT);
+    SAME(clSetKernelArg(kernel, 1, 4, &out), CL_INVALID_ARG_VALUE);
+    SAME(clSetKernelArg(kernel, 1, 0, NULL), CL_INVALID_ARG_SIZE);
+    SAME(clSetKernelArg(kernel, 2, 6, &value), CL_INVALID_ARG_SIZE);
+    SET(kernel, 0, out);
+    SET(kernel, 2, value);
+    OK(clSetKernelArg(kernel, 3, sizeof out, NULL));
+    SAME(clEnqueueTask(queue, kernel, NO_EVENTS), CL_INVALID_KERNEL_ARGS);
+    OK(clSetKernelArg(kernel, 1, SIZE_MAX, NULL));
+    SAME(clEnqueueTask(queue, kernel, NO_EVENTS), CL_OUT_OF_RESOURCES);
+    OK(clSetKernelArg(kernel, 1, 1024, NULL));
+    TRUE(ASK(cl_ulong, clGetKernelWorkGroupInfo, kernel, NULL, CL_KERNEL_LOCAL_MEM_SIZE) >= 1024);
+
+    cl_kernel clone = CREATE(clCloneKernel, kernel);
+    value.z = 20;
+    SET(kernel, 2, value);
+    OK(clEnqueueTask(queue, clone, NO_EVENTS));
+    SAME(int_at(queue, out, 0), 11);
+    OK(clReleaseMemObject(out));
+    SAME(clEnqueueTask(queue, clone, NO_EVENTS), CL_INVALID_KERNEL_ARGS);
+
+    char text[16];
+    OK(clGetKernelArgInfo(kernel, 2, CL_KERNEL_ARG_TYPE_NAME, sizeof text, text, NULL));
+    SAME(strcmp(text, "short3"), 0);
+    SAME(ASK(cl_ulong, clGetKernelArgInfo, kernel, 0, CL_KERNEL_ARG_TYPE_QUALIFIER),
+         CL_KERNEL_ARG_TYPE_RESTRICT);
+    SAME(ASK(cl_uint, clGetKernelArgInfo, kernel, 1, CL_KERNEL_ARG_ADDRESS_QUALIFIER),
+         CL_KERNEL_ARG_ADDRESS_LOCAL);
+}
+
+static void every_work_item_of_a_ragged_range_runs_once(void) {
+    size_t global[] = {101, 37, 11}, local[] = {8, 4, 2}, offset[] = {5, 6, 7}, items = 101 * 37 * 11;
+    cl_kernel kernel = new_kernel("kernel void k(global int *p) {"
+                                  "  p[get_global_linear_id()] += get_global_id(2); }");
+    cl_mem buffer = new_buffer(items * 4);
+    SET(kernel, 0, buffer);
+    OK(clEnqueueNDRangeKernel(queue, kernel, 3, offset, global, local, NO_EVENTS));
+    OK(clEnqueueNDRangeKernel(queue, kernel, 3, offset, global, NULL, NO_EVENTS));
+    OK(clEnqueueNDRangeKernel(queue, kernel, 3, offset, XYZ(4, 0, 4), NULL, NO_EVENTS));
+    int *sums = CREATE(clEnqueueMapBuffer, queue, buffer, 1, CL_MAP_READ, 0, items * 4, NO_EVENTS);
+    for (size_t i = 0; i < items; i++) SAME(sums[i], 2 * (7 + i / (101 * 37)));
+
+    SAME(clEnqueueNDRangeKernel(queue, kernel, 4, 0, global, 0, NO_EVENTS), CL_INVALID_WORK_DIMENSION);
+    SAME(clEnqueueNDRangeKernel(queue, kernel, 1, XYZ(SIZE_MAX, 0, 0), global, NULL, NO_EVENTS),
+         CL_INVALID_GLOBAL_OFFSET);
+    SAME(clEnqueueNDRangeKernel(queue, kernel, 2, NULL, global, XYZ(128, 128, 1), NO_EVENTS),
+         CL_INVALID_WORK_GROUP_SIZE);
+    SAME(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, global, XYZ(0, 1, 1), NO_EVENTS),
+         CL_INVALID_WORK_GROUP_SIZE);
+}
+
+static void the_sizes_that_are_reported_are_the_ones_that_run(void) {
+    cl_kernel kernel = new_kernel("kernel void k(global int *p) { if (!get_global_id(0)) {"
+                                  "  p[0] = get_local_size(0); p[1] = get_num_sub_groups(); } }");
+    cl_mem out = new_buffer(8);
+    SET(kernel, 0, out);
+    clGetKernelSuggestedLocalWorkSizeKHR_fn suggest =
+        clGetExtensionFunctionAddressForPlatform(platform, "clGetKernelSuggestedLocalWorkSizeKHR");
+    size_t global = 6000, local;
+    OK(suggest(queue, kernel, 1, NULL, &global, &local));
+    launch(queue, kernel, global, 0);
+    SAME(int_at(queue, out, 0), local);
+    SAME(int_at(queue, out, 1), ASK(size_t, clGetKernelSubGroupInfo, kernel, device,
+                                    CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE, sizeof local, &local));
+
+    cl_kernel fixed = new_kernel("__attribute__((reqd_work_group_size(4, 1, 1))) kernel void k() {}");
+    SAME(clEnqueueTask(queue, fixed, NO_EVENTS), CL_INVALID_WORK_GROUP_SIZE);
+    launch(queue, fixed, 8, 0);
+    OK(clFinish(queue));
+}
+
+CASES(CASE(a_program_fails_and_is_built_again), CASE(objects_libraries_and_binaries_link),
+      CASE(arguments_are_checked_described_and_cloned),
+      CASE(every_work_item_of_a_ragged_range_runs_once),
+      CASE(the_sizes_that_are_reported_are_the_ones_that_run))

@@ -1,0 +1,79 @@
+//! The CPU device's runtime. Each C client lists its cases, and each case gets its own process.
+
+use std::path::Path;
+
+use cloison_tests::{Build, Run, Sandbox, dist};
+
+fn run_cases(file: &str, sandbox: &Sandbox, adjust: impl Fn(Run) -> Run) {
+    let client = Build::program(&format!("device/{file}")).finish();
+    let cases = sandbox.command(&client).succeeds_quietly();
+    assert!(cases.lines().count() > 1, "{file} lists no cases");
+    for case in cases.lines() {
+        assert_eq!(adjust(sandbox.command(&client).arg(case)).succeeds_quietly(), "");
+    }
+}
+
+fn run_built_in(file: &str) {
+    run_cases(file, &Sandbox::new(), |run| run);
+}
+
+fn with_stand_alone_driver() -> Sandbox {
+    Sandbox::new().with_vendor("cloison", dist().join("lib/libcloison_icd.so"))
+}
+
+#[test]
+fn memory() {
+    run_built_in("memory.c");
+}
+
+#[test]
+fn images() {
+    run_built_in("images.c");
+}
+
+#[test]
+fn queues() {
+    run_built_in("queues.c");
+}
+
+#[test]
+fn programs() {
+    run_built_in("programs.c");
+}
+
+#[test]
+fn process() {
+    run_built_in("process.c");
+}
+
+#[test]
+fn needs_no_path_home_or_temporary_folder() {
+    run_cases("programs.c", &Sandbox::new(), |run| {
+        run.env_remove("PATH").env_remove("HOME").env("TMPDIR", Path::new("/nonexistent"))
+    });
+}
+
+#[test]
+fn works_under_the_system_loader() {
+    run_cases("process.c", &with_stand_alone_driver(), |run| run.on_system_loader());
+}
+
+#[test]
+fn clinfo_gets_an_answer_to_every_query() {
+    let (built_in, stand_alone) = (Sandbox::new(), with_stand_alone_driver());
+    for mut run in [built_in.command("clinfo"), stand_alone.command("clinfo").on_system_loader()] {
+        let report = run.succeeds_quietly();
+        assert!(report.contains("OpenCL 3.0 Cloison") && !report.contains(": error -"), "{report}");
+    }
+}
+
+#[test]
+fn says_that_it_is_a_gpu_on_request() {
+    let sandbox = Sandbox::new();
+    let type_with = |setting| {
+        let clinfo = sandbox.command("clinfo").args(["--prop", "CL_DEVICE_TYPE"]);
+        clinfo.env("CLOISON_CPU_AS_GPU", setting).succeeds_quietly()
+    };
+    assert!(type_with("0").contains("CL_DEVICE_TYPE_CPU"));
+    assert!(type_with("1").contains("CL_DEVICE_TYPE_GPU"));
+}
