@@ -12,6 +12,10 @@ use cloison_os::{launch, layout};
 /// Tells validation about the heap and the mutexes, and so has to be preloaded.
 pub const WATCHER: &str = "libcloison_watcher.so";
 
+/// `cargo install` gives this command without the rest.
+pub const HOW_TO_INSTALL: &str =
+    "In a checkout of Cloison, run `cargo xtask install --prefix DIR`.";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Check the program's calls; KINDS is `all` (also inside kernels) or a list of kinds
@@ -37,7 +41,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let installed = |name| {
         layout::library(name)
-            .with_context(|| format!("{name} is not installed beside this command"))
+            .with_context(|| format!("{name} is not installed with this command. {HOW_TO_INSTALL}"))
     };
     let validates = args.validate.is_some() || cloison_config::settings().validate.is_some();
     let watcher = validates.then(|| installed(WATCHER)).transpose()?;

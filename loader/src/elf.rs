@@ -77,11 +77,10 @@ pub fn check(path: &Path) -> Result<(), Defect> {
     let machine = start.get(18..20).map(|it| u16::from_le_bytes([it[0], it[1]]));
     let name = MACHINES.iter().find(|(number, _)| Some(*number) == machine).map(|(_, name)| *name);
     let ours_is_named = MACHINES.iter().any(|(_, name)| *name == std::env::consts::ARCH);
-    let foreign = Defect::Architecture(name.unwrap_or("unknown"));
-    let header = Header::parse(start).map_err(|_| foreign.clone())?;
     if ours_is_named && cfg!(target_endian = "little") && name != Some(std::env::consts::ARCH) {
-        return Err(foreign);
+        return Err(Defect::Architecture(name.unwrap_or("unknown")));
     }
+    let header = Header::parse(start).map_err(|_| Defect::Architecture("another word size"))?;
     let table_size = u64::from(header.e_phnum(ENDIAN)) * u64::from(header.e_phentsize(ENDIAN));
     fits(table_size.saturating_add(wide(header.e_phoff(ENDIAN))))?;
     let segments = header.program_headers(ENDIAN, start).unwrap_or_default().iter();

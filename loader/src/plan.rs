@@ -4,7 +4,7 @@
 use std::fmt;
 
 use cloison_api::CL_DEVICE_TYPE_GPU;
-use cloison_config::{Cpu, Isolate, Isolation, Settings};
+use cloison_config::{Cpu, Isolate, Isolation, KnownVendor, Settings};
 use cloison_os::{files, modules};
 
 use crate::clash::{self, Clash, Footprint};
@@ -96,10 +96,12 @@ impl fmt::Display for Placement {
 /// Every vendor in the order of discovery, placed for the application that is running.
 pub fn make(settings: &Settings, freshness: Freshness) -> Vec<Planned> {
     let mut plan: Vec<Planned> = Vec::new();
-    for candidate in discovery::candidates(settings) {
-        let placement = exclusion(&candidate, &plan, settings)
-            .unwrap_or_else(|| requested(&candidate, settings));
-        plan.push(Planned { candidate, report: None, placement });
+    let candidates = discovery::candidates(settings);
+    for candidate in &candidates {
+        let placement = exclusion(candidate, &plan, settings)
+            .or_else(|| defect(candidate, &candidates))
+            .unwrap_or_else(|| requested(candidate, settings));
+        plan.push(Planned { candidate: candidate.clone(), report: None, placement });
     }
     let probed: Vec<usize> =
         (0..plan.len()).filter(|&it| is_to_be_probed(&plan[it], settings)).collect();
@@ -138,7 +140,7 @@ pub(crate) fn load_order(plan: &[Planned]) -> Vec<usize> {
     order
 }
 
-/// What rules a vendor out before any of its code has run.
+/// What rules a vendor out before its library is looked at.
 fn exclusion(candidate: &Candidate, earlier: &[Planned], settings: &Settings) -> Option<Placement> {
     let skipped = |why: &str| Some(Placement::Skipped(why.into()));
     if let Some((false, origin)) = &candidate.rules.enabled {
@@ -164,12 +166,23 @@ fn exclusion(candidate: &Candidate, earlier: &[Planned], settings: &Settings) ->
             || identity(other).is_some_and(|it| Some(it) == identity(candidate))
     };
     let mut wanted = earlier.iter().filter(|it| !matches!(it.placement, Placement::Skipped(_)));
-    if let Some(first) = wanted.find(|it| is_same(&it.candidate)) {
-        return skipped(&format!("it is the same library as {}", first.candidate.name));
-    }
+    let first = wanted.find(|it| is_same(&it.candidate))?;
+    skipped(&format!("it is the same library as {}", first.candidate.name))
+}
+
+/// What rules a vendor out before any of its code has run.
+fn defect(candidate: &Candidate, all: &[Candidate]) -> Option<Placement> {
+    let known = |it: &Candidate| KnownVendor::of_library(&it.library);
+    let is_twin = |other: &Candidate| {
+        (other.library.file_name() == candidate.library.file_name()
+            || known(other).is_some_and(|vendor| Some(vendor) == known(candidate)))
+            && other.file.as_deref().is_some_and(|file| elf::check(file).is_ok())
+    };
     match candidate.file.as_deref().map(elf::check) {
-        // Distributions install 32-bit and 64-bit drivers side by side.
-        Some(Err(defect @ Defect::Architecture("x86" | "arm"))) => skipped(&defect.to_string()),
+        // A driver's 32-bit and 64-bit libraries are often installed side by side.
+        Some(Err(defect @ Defect::Architecture(_))) if all.iter().any(is_twin) => {
+            Some(Placement::Skipped(defect.to_string()))
+        }
         Some(Err(defect)) => Some(Placement::LeftOut(Fault::Defect(defect))),
         None if discovery::has_folder(&candidate.library) => {
             Some(Placement::LeftOut(Fault::Missing(candidate.library.display().to_string())))

@@ -9,7 +9,7 @@ use std::process::Command;
 use crate::files;
 use crate::search::LibrarySearch;
 
-/// Has these libraries, which share a folder, loaded before all of a program's own. Returns the
+/// Has these libraries loaded before all of a program's own. Returns the
 /// variables to set.
 pub fn preloading(libraries: &[PathBuf]) -> io::Result<Vec<(&'static str, OsString)>> {
     let (mut variables, search) = (Vec::new(), LibrarySearch::default());
@@ -25,8 +25,14 @@ pub fn preloading(libraries: &[PathBuf]) -> io::Result<Vec<(&'static str, OsStri
         let first = path.file_name().and_then(|name| search.find(name).next());
         first.is_some_and(|first| files::identity(&first) == files::identity(path))
     };
-    if let Some(folder) = libraries.iter().find(|it| !is_found(it)).and_then(|it| it.parent()) {
-        variables.push(prepended("LD_LIBRARY_PATH", folder.into()));
+    let mut folders: Vec<_> =
+        libraries.iter().filter(|it| !is_found(it)).filter_map(|it| it.parent()).collect();
+    folders.dedup();
+    if !folders.is_empty() {
+        variables.push(prepended(
+            "LD_LIBRARY_PATH",
+            std::env::join_paths(folders).map_err(io::Error::other)?,
+        ));
     }
     // The list is split at spaces too, so a path that has one is left to the search.
     let entries = libraries.iter().map(|path| match path.file_name() {

@@ -6,10 +6,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// Relative to our own folder: a prefix such as `target/dist`, then `/usr/lib` or `/usr/bin`, then
-/// `/usr/lib/x86_64-linux-gnu`, then beside us.
-const HELPER_FOLDERS: &[&str] = &["../libexec", "../libexec/cloison", "../../libexec/cloison", "."];
-
 fn module_at(address: *const c_void) -> Option<libc::Dl_info> {
     // SAFETY: Dl_info is plain data, and dladdr accepts any address.
     unsafe {
@@ -53,25 +49,33 @@ fn mapped_file(base: usize) -> Option<PathBuf> {
 
 /// The path of a helper executable such as `cloison-host`, if it is installed with us.
 pub fn helper(name: &str) -> Option<PathBuf> {
-    // Cargo builds executables one folder above its test binaries.
-    let beside_tests = (!in_shared_library()).then_some("..");
-    find(HELPER_FOLDERS.iter().copied().chain(beside_tests), name)
+    find("../libexec", name)
 }
 
 /// The path of one of our libraries, such as `libcloison_icd.so`, if it is installed with us.
 pub fn library(name: &str) -> Option<PathBuf> {
-    let multiarch = format!("../lib/{}-linux-gnu", std::env::consts::ARCH);
-    find([".", "../lib", "../lib64", &multiarch, "../../lib64", &format!("../{multiarch}")], name)
+    find("../lib", name)
 }
 
-fn find<'a>(folders: impl IntoIterator<Item = &'a str>, name: &str) -> Option<PathBuf> {
+/// In a prefix such as `target/dist` a file is in its `usual` folder. Distributions have
+/// `libOpenCL` in `lib64` or `lib/ARCH-linux-gnu`, and the rest in a folder `cloison` below that.
+fn find(usual: &str, name: &str) -> Option<PathBuf> {
     let own = own_file()?;
+    let multiarch = format!("../lib/{}-linux-gnu", std::env::consts::ARCH);
+    let private = format!("{multiarch}/cloison");
+    let folders: &[&str] = if in_shared_library() {
+        &[usual, ".", "cloison"]
+    } else {
+        // The parent folder is a packaged helper's library folder, and a test binary's build folder.
+        &[".", &private, "../lib64/cloison", &multiarch, "../lib64", usual, ".."]
+    };
     // A library copied to /tmp/x must not run what a stranger put in /tmp/libexec.
     let trusted = [0, crate::dirs::effective_user(), fs::metadata(&own).ok()?.uid()];
-    folders.into_iter().find_map(|folder| {
-        let folder = fs::canonicalize(own.parent()?.join(folder)).ok()?;
+    folders.iter().find_map(|folder| {
+        let folder = own.parent()?.join(folder);
         let file = fs::metadata(folder.join(name)).ok()?;
         let owners = [file.uid(), fs::metadata(&folder).ok()?.uid()];
-        (file.is_file() && owners.iter().all(|it| trusted.contains(it))).then(|| folder.join(name))
+        let is_ours = file.is_file() && owners.iter().all(|owner| trusted.contains(owner));
+        Some(fs::canonicalize(folder).ok().filter(|_| is_ours)?.join(name))
     })
 }

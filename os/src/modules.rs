@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use libloading::os::unix::{self, RTLD_GLOBAL, RTLD_LAZY, RTLD_NOW};
+use libloading::os::unix::{self, RTLD_GLOBAL, RTLD_LAZY};
 
 /// A loaded file.
 #[derive(Clone, Debug)]
@@ -63,21 +63,11 @@ pub struct Library(usize);
 impl Library {
     /// Loads a library without offering its symbols to others.
     ///
-    /// Its references are bound at once, so that nothing loaded later can capture them, unless some
-    /// cannot be: those may never be used.
-    ///
     /// # Safety
     /// The library's initialisers run.
     pub unsafe fn open(name: &Path) -> Result<Self, String> {
         // SAFETY: the caller's promise.
-        unsafe {
-            Self::open_with(name, RTLD_NOW).or_else(|error| {
-                match error.contains("undefined symbol") {
-                    true => Self::open_with(name, RTLD_LAZY),
-                    false => Err(error),
-                }
-            })
-        }
+        unsafe { Self::open_with(name, RTLD_LAZY) }
     }
 
     /// Loads a library as if the executable had been linked with it.

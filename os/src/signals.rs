@@ -22,12 +22,33 @@ fn action(signal: c_int) -> libc::sigaction {
     }
 }
 
-/// The handlers in force before a call into a driver.
-pub struct Handlers(Vec<libc::sigaction>);
+/// Room for any system's `fenv_t`.
+type FloatEnvironment = [u64; 8];
+
+unsafe extern "C" {
+    fn fegetenv(environment: *mut FloatEnvironment) -> c_int;
+    fn fesetenv(environment: *const FloatEnvironment) -> c_int;
+}
+
+/// The handlers in force before a call into a driver, and what else of the calling thread's a
+/// driver may leave changed: its blocked signals, and its floating-point mode (loading a library
+/// that was built with `-ffast-math` is enough for that).
+pub struct Handlers {
+    actions: Vec<libc::sigaction>,
+    blocked: libc::sigset_t,
+    floats: FloatEnvironment,
+}
 
 impl Handlers {
     pub fn save() -> Self {
-        Self(SIGNALS.map(action).collect())
+        let (actions, mut floats) = (SIGNALS.map(action).collect(), FloatEnvironment::default());
+        // SAFETY: both calls only write to the locals that they are given.
+        unsafe {
+            let mut blocked = zeroed();
+            libc::pthread_sigmask(libc::SIG_BLOCK, null(), &mut blocked);
+            fegetenv(&mut floats);
+            Self { actions, blocked, floats }
+        }
     }
 
     /// The signals whose handling has changed since.
@@ -35,15 +56,20 @@ impl Handlers {
         let differs = |(signal, before): &(c_int, &libc::sigaction)| {
             action(*signal).sa_sigaction != before.sa_sigaction
         };
-        SIGNALS.zip(&self.0).filter(differs).map(|(signal, _)| signal)
+        SIGNALS.zip(&self.actions).filter(differs).map(|(signal, _)| signal)
     }
 
     /// Puts back the application's handlers that were replaced, and returns their signals. Where
     /// the application had none, the driver keeps its own.
     pub fn restore(&self) -> Vec<c_int> {
+        // SAFETY: both were in force on this thread a moment ago.
+        unsafe {
+            libc::pthread_sigmask(libc::SIG_SETMASK, &self.blocked, null_mut());
+            fesetenv(&self.floats);
+        }
         let mut restored = Vec::new();
         for signal in self.changed() {
-            let (before, now) = (&self.0[signal as usize - 1], action(signal).sa_sigaction);
+            let (before, now) = (&self.actions[signal as usize - 1], action(signal).sa_sigaction);
             let foreign = &FOREIGN[signal as usize];
             if is_applications_doing(before.sa_sigaction, now) {
                 continue;

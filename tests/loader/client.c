@@ -10,6 +10,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -242,6 +243,11 @@ static void keep_handlers(void)
     for (size_t i = 0; i < sizeof handled / sizeof *handled; i++)
         EXPECT(signal(handled[i], SIG_DFL), count_signal);
     EXPECT(signal(SIGPIPE, SIG_DFL), SIG_IGN);
+
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    EXPECT(sigisemptyset(&blocked), 1);
+    EXPECT(fegetround(), FE_TONEAREST);
 }
 
 static int entries_in(const char *path)

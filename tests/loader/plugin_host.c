@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-enum { ROUNDS = 200, PLATFORM_NAME = 0x0902 };
+enum { ROUNDS = 1000, PLATFORM_NAME = 0x0902 };
 
 static int entries_in(const char *path)
 {

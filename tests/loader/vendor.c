@@ -13,6 +13,7 @@
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
 #include <dlfcn.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
@@ -81,6 +82,13 @@ static void on_thread(void *(*body)(void *))
     pthread_t thread;
     pthread_create(&thread, NULL, body, NULL);
     pthread_join(thread, NULL);
+}
+
+static void block_signals(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
 }
 
 static void foreign_handler(int number) { _exit(99); }

@@ -4,16 +4,19 @@
 mod artefacts;
 mod checks;
 mod dist;
+mod install;
 mod link;
+mod package;
 mod shell;
 mod system;
 
-use std::path::PathBuf;
+use std::path::{PathBuf, absolute};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
 use dist::Profile;
+use install::Destination;
 
 const USAGE: &str = "\
 usage: cargo xtask TASK
@@ -21,21 +24,44 @@ usage: cargo xtask TASK
   dist [--dev] [--out DIR]   build a relocatable prefix in target/dist (target/dist-dev with --dev)
   demo                       build everything and run a kernel through libOpenCL.so.1
   test [ARGUMENT...]         install what the tests need, and run them; arguments go to cargo test
-  lint                       check the formatting and lints of the Rust, C, shell and Python";
+  lint                       check the formatting and lints of the Rust, C, shell and Python
+  install --prefix DIR       build and install; distributions add --libdir NAME and --destdir DIR
+  uninstall --prefix DIR     remove what install put there
+  package                    write Debian packages, RPMs and a tarball to target/packages
+
+With --from DIR, install and package take a prefix that dist has built, and build nothing.";
 
 fn main() -> ExitCode {
-    let outcome = task().inspect_err(|error| eprintln!("xtask: {error:#}"));
-    ExitCode::from(u8::from(outcome.is_err()))
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let outcome = task(&arguments.iter().map(String::as_str).collect::<Vec<_>>());
+    ExitCode::from(u8::from(outcome.inspect_err(|error| eprintln!("xtask: {error:#}")).is_err()))
 }
 
-fn task() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
-    match arguments.as_slice() {
-        ["dist", options @ ..] => dist_task(options),
+fn task(arguments: &[&str]) -> Result<()> {
+    match arguments {
+        ["dist", rest @ ..] => {
+            let (dev, rest): (Vec<&str>, Vec<&str>) = rest.iter().partition(|it| **it == "--dev");
+            let profile = if dev.is_empty() { Profile::Release } else { Profile::Dev };
+            let [out] = options(&rest, ["--out"])?;
+            dist::build(profile, &out.unwrap_or_else(|| profile.default_prefix()))
+        }
         ["demo"] => checks::demo(),
         ["test", rest @ ..] => checks::test(rest),
         ["lint"] => checks::lint(),
+        ["install", rest @ ..] => {
+            let [prefix, libdir, destdir, from] =
+                options(rest, ["--prefix", "--libdir", "--destdir", "--from"])?;
+            let prefix = absolute(prefix.context("install needs --prefix")?)?;
+            install::install(&built(from)?, &Destination { prefix, libdir, destdir })
+        }
+        ["uninstall", rest @ ..] => {
+            let [prefix] = options(rest, ["--prefix"])?;
+            install::uninstall(&prefix.context("uninstall needs --prefix")?)
+        }
+        ["package", rest @ ..] => {
+            let [from] = options(rest, ["--from"])?;
+            package::all(&built(from)?)
+        }
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())
@@ -44,15 +70,26 @@ fn task() -> Result<()> {
     }
 }
 
-fn dist_task(options: &[&str]) -> Result<()> {
-    let (mut profile, mut out) = (Profile::Release, None);
-    let mut options = options.iter();
-    while let Some(&option) = options.next() {
-        match option {
-            "--dev" => profile = Profile::Dev,
-            "--out" => out = Some(PathBuf::from(options.next().context("--out needs a folder")?)),
-            _ => bail!("unknown option {option}\n\n{USAGE}"),
-        }
+/// The value of each option, written as `--name VALUE` or `--name=VALUE`.
+fn options<const N: usize>(arguments: &[&str], names: [&str; N]) -> Result<[Option<PathBuf>; N]> {
+    let (mut values, mut arguments) = ([const { None }; N], arguments.iter().copied());
+    while let Some(argument) = arguments.next() {
+        let (name, joined) =
+            argument.split_once('=').map_or((argument, None), |(name, it)| (name, Some(it)));
+        let index = names.iter().position(|it| *it == name);
+        let index = index.with_context(|| format!("unknown option {name}\n\n{USAGE}"))?;
+        let value =
+            joined.or_else(|| arguments.next()).with_context(|| format!("{name} needs a value"))?;
+        values[index] = Some(value.into());
     }
-    dist::build(profile, &out.unwrap_or_else(|| profile.default_prefix()))
+    Ok(values)
+}
+
+/// The prefix that was given, or else a release that is built now.
+fn built(given: Option<PathBuf>) -> Result<PathBuf> {
+    let Some(given) = given else {
+        let prefix = Profile::Release.default_prefix();
+        return dist::build(Profile::Release, &prefix).map(|()| prefix);
+    };
+    Ok(absolute(given)?)
 }

@@ -78,7 +78,7 @@ fn general_problems(settings: &Settings, vendors: &[Vendor]) -> Vec<Problem> {
         (hosted::EXECUTABLE, layout::helper(hosted::EXECUTABLE)),
     ];
     for (name, _) in parts.iter().filter(|(_, path)| path.is_none()) {
-        let fix = "Install bin/, lib/ and libexec/ together, owned by root or by one user.";
+        let fix = crate::run::HOW_TO_INSTALL;
         problems.push(Problem::new(
             "installation",
             format!("{name} is not installed with this command"),

@@ -42,10 +42,17 @@ pub fn top() -> &'static cl_icd_dispatch {
 #[inline(always)]
 pub unsafe fn direct<F>(function: Function, object: *mut c_void) -> Option<F> {
     if special::is_slow(function) || function as usize >= DIRECT_SLOTS.load(Ordering::Relaxed) {
-        return None;
+        return unusual();
     }
     // SAFETY: the caller's promise, and every vendor's table has this slot.
-    unsafe { as_function(*table_of(object)?.add(function as usize)) }
+    unsafe { as_function(*table_of(object)?.add(function as usize)).or_else(unusual) }
+}
+
+/// Keeps the usual path a straight line of branches that are not taken.
+#[inline(always)]
+fn unusual<T>() -> Option<T> {
+    std::hint::cold_path();
+    None
 }
 
 /// # Safety
@@ -56,10 +63,12 @@ unsafe fn table_of(object: *mut c_void) -> Option<*const usize> {
     // SAFETY: the caller's promise. The tag says that the object has a second word.
     unsafe {
         if words.is_null() || (*words).is_null() {
-            return None;
+            return unusual();
         }
-        let table = if **words == CL_ICD2_TAG_KHR { *words.add(1) } else { *words };
-        (!table.is_null()).then_some(table)
+        if **words != CL_ICD2_TAG_KHR {
+            return Some(*words);
+        }
+        if (*words.add(1)).is_null() { unusual() } else { Some(*words.add(1)) }
     }
 }
 

@@ -81,6 +81,9 @@ impl Trial {
         // Only a listener has a use for the backtrace that follows a crash.
         let crash = self.crash.filter(|_| ending.is_some() || self.output.is_none());
         let Some(ending) = crash.map(Ending::Crashed).or(ending) else { return false };
+        if matches!(ending, Ending::Hung(_)) && self.output.is_some() {
+            self.ask_where_it_is_stuck();
+        }
         self.helper.kill();
         let step = self.step.clone().unwrap_or_default();
         if step != EXIT_STEP || ending != Ending::Exited(0) {
@@ -106,6 +109,14 @@ impl Trial {
         let text = String::from_utf8_lossy(&tail);
         let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
         lines[lines.len().saturating_sub(5)..].iter().map(|&line| line.into()).collect()
+    }
+
+    fn ask_where_it_is_stuck(&mut self) {
+        let step = self.step.clone();
+        self.helper.abort();
+        self.helper.wait(Duration::from_secs(3));
+        let _ = self.receive();
+        self.step = step;
     }
 
     fn receive(&mut self) -> io::Result<()> {

@@ -2,7 +2,7 @@
 //!
 //! The keeper runs no foreign code, so it can always be relied on to kill a stuck helper and to say
 //! how one died. Over the lifeline it reads the application's id; writes its own id, the helper's,
-//! and at last the wait status; and takes any further byte as an order to kill.
+//! and at last the wait status; and takes any further byte as a signal to send.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
@@ -75,12 +75,13 @@ fn keep(helper: libc::pid_t, application: libc::pid_t, mut lifeline: &UnixStream
         if let Some(status) = reap(helper, libc::WNOHANG) {
             break status;
         }
-        if matches!(ready, Some(1 | 2)) || !exists(application) {
-            let ordered = ready == Some(1) && lifeline.read(&mut [0]).is_ok_and(|count| count > 0);
-            if !ordered {
-                wait_readable(&watched[..1], Some(GRACE));
-            }
+        let mut order = [0];
+        if ready == Some(1) && lifeline.read(&mut order).is_ok_and(|count| count > 0) {
             // SAFETY: the helper is our child and not yet reaped, so the id is still its own.
+            unsafe { libc::kill(helper, order[0].into()) };
+        } else if matches!(ready, Some(1 | 2)) || !exists(application) {
+            wait_readable(&watched[..1], Some(GRACE));
+            // SAFETY: as above.
             unsafe { libc::kill(helper, libc::SIGKILL) };
             break reap(helper, 0).unwrap_or(libc::SIGKILL);
         }

@@ -158,7 +158,12 @@ impl Helper {
     /// Kills the helper at once. Its channel then reads end-of-file.
     pub fn kill(&self) {
         // If this fails, the keeper has gone and the helper with it.
-        let _ = (&self.lifeline).write(&[0]);
+        let _ = (&self.lifeline).write(&[libc::SIGKILL as u8]);
+    }
+
+    /// Has the helper abort, so that a handler of its own can report where it is stuck.
+    pub fn abort(&self) {
+        let _ = (&self.lifeline).write(&[libc::SIGABRT as u8]);
     }
 
     /// How the helper ended, or `None` if it still runs after `limit`.

@@ -148,7 +148,8 @@ fn the_library_works_when_copied_alone() {
 #[test]
 fn the_application_keeps_its_signal_handlers() {
     let thief = mock("thief")
-        .define("ON_LOAD", "signal(SIGSEGV, foreign_handler)")
+        .define("ON_LOAD", "signal(SIGSEGV, foreign_handler), fesetround(FE_UPWARD)")
+        .define("ON_LIST", "block_signals()")
         .define("ON_CONTEXT", "signal(SIGFPE, SIG_IGN), signal(SIGPIPE, foreign_handler)")
         .define("ON_QUEUE", "signal(SIGINT, foreign_handler)")
         .define("ON_BUILD", "signal(SIGTERM, foreign_handler)");

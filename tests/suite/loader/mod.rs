@@ -5,6 +5,7 @@ mod command;
 mod discovery;
 mod dispatch;
 mod faults;
+mod install;
 mod layers;
 mod probe;
 
