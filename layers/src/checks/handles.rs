@@ -120,10 +120,10 @@ impl Checker<'_> {
             Some(known) if known.life() == Life::Kept && kind != HandleKind::Queue => (
                 Rule::KeptAlive,
                 format!(
-                    "{name} is {object}, which was released and lives only through other objects"
+                    "{object} is used after its last release, and lives only through other objects"
                 ),
             ),
-            Some(_) => (Rule::UseAfterRelease, format!("{name} is {object}, which was released")),
+            Some(_) => (Rule::UseAfterRelease, format!("{object} is used after its last release")),
         };
         let finding = self.with_history(self.finding(rule, message).about(name), handle);
         if rule == Rule::KeptAlive {

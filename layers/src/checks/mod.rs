@@ -68,6 +68,8 @@ pub struct Plan {
     pub due: Vec<Held>,
     /// The call succeeds without the vendor: its object goes into quarantine instead.
     pub withheld: bool,
+    /// The user event that is being released has to be failed, or the vendor would wait for good.
+    pub fails_event: bool,
     /// The context in which to occupy the address that a released buffer leaves.
     pub placeholder_in: Option<usize>,
     /// Build options to pass instead of the application's, with their terminator.

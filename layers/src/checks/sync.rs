@@ -91,7 +91,7 @@ impl Checker<'_> {
             format!("on queue {:#x}", earlier.0.queue)
         };
         let message = format!(
-            "{} {} {memory}, {} {place} {} there too, and nothing orders the two",
+            "{} {} {memory} with nothing to order it after {} {place}, which {} there",
             later.0.describe(),
             later.1.verb(),
             earlier.0.describe(),

@@ -157,6 +157,10 @@ impl Validator {
         if matches!(call.function, Function::clSetUserEventStatus | Function::clReleaseEvent) {
             self.gates_changed.notify_all();
         }
+        if plan.fails_event {
+            let status = CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST as usize;
+            vendor::call(Function::clSetUserEventStatus, [call.word(0), status]);
+        }
         if plan.withheld {
             return (Outcome::status(CL_SUCCESS), 0);
         }

@@ -34,6 +34,12 @@ pub fn exit_now(status: u8) -> ! {
 
 /// Stops in the debugger. Without one, the process dies of `SIGTRAP`.
 pub fn breakpoint() {
-    // SAFETY: always callable.
-    unsafe { libc::raise(libc::SIGTRAP) };
+    // SAFETY: a zeroed action is the default one, and the old action is put back as it was.
+    unsafe {
+        // Vendors install handlers that would swallow the signal.
+        let mut old = std::mem::zeroed();
+        libc::sigaction(libc::SIGTRAP, &std::mem::zeroed(), &mut old);
+        libc::raise(libc::SIGTRAP);
+        libc::sigaction(libc::SIGTRAP, &old, std::ptr::null_mut());
+    }
 }

@@ -1,0 +1,72 @@
+//! Tracing: the log of calls, the timeline, the summary and the dump.
+
+use std::fs;
+
+use cloison_tests::{Run, Sandbox};
+use serde_json::Value;
+
+use crate::validation::client;
+
+fn three_launches(sandbox: &Sandbox) -> Run<'_> {
+    sandbox.command(client("scenes")).args(["three_launches", "good"])
+}
+
+#[test]
+fn calls_are_logged_with_flags_and_errors_by_name() {
+    let sandbox = Sandbox::new().with_pocl();
+    let run = sandbox.command(client("misuse")).args(["access_flags_conflict", "bad"]);
+    let log = run.env("CLOISON_TRACE", "1").succeeds().stderr;
+    let creation = log.lines().find(|line| line.contains("clCreateBuffer(")).unwrap();
+    assert!(
+        creation.contains("flags=CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY, size=1024"),
+        "{creation}"
+    );
+    assert!(creation.contains("= NULL, CL_INVALID_VALUE"), "{creation}");
+    assert!(log.contains("... clFinish = CL_SUCCESS"), "{log}");
+}
+
+#[test]
+fn the_timeline_puts_each_command_between_its_enqueue_and_its_wait() {
+    let sandbox = Sandbox::new().with_pocl();
+    let run = three_launches(&sandbox).env("CLOISON_TRACE", "t.json");
+    run.env("CLOISON_VALIDATE", "1").succeeds_quietly();
+    let events: Vec<Value> =
+        serde_json::from_slice(&fs::read(sandbox.path("t.json")).unwrap()).unwrap();
+    let spans = |name: &str| -> Vec<_> {
+        let named = events.iter().filter(|event| event["name"] == name);
+        named.map(|it| (it["ts"].as_f64().unwrap(), it["dur"].as_f64().unwrap())).collect()
+    };
+    let (calls, kernels) = (spans("clEnqueueNDRangeKernel"), spans("k"));
+    let [(read, waited)] = spans("clEnqueueReadBuffer")[..] else { panic!("{events:?}") };
+    assert_eq!((calls.len(), kernels.len(), spans("(ReadBuffer)").len()), (3, 3, 1));
+    for ((enqueued, _), (start, duration)) in calls.into_iter().zip(kernels) {
+        assert!(enqueued <= start && start + duration <= read + waited, "{events:?}");
+    }
+    let build = events.iter().find(|event| event["name"] == "clBuildProgram").unwrap();
+    assert!(build["args"]["call"].as_str().unwrap().contains(r#"options="-DNOTE=a\\b""#));
+}
+
+#[test]
+fn the_summary_counts_calls_and_kernels() {
+    let sandbox = Sandbox::new().with_pocl();
+    let summary = three_launches(&sandbox).env("CLOISON_TRACE_SUMMARY", "1").succeeds().stderr;
+    let count = |name| {
+        let row = summary.lines().find(|line| line.ends_with(&format!("  {name}")))?;
+        row.split_whitespace().nth(2)
+    };
+    assert_eq!(["k", "clSetKernelArg"].map(count), [Some("3"), Some("2")], "{summary}");
+}
+
+#[test]
+fn the_dump_has_the_applications_own_source_and_options() {
+    let sandbox = Sandbox::new().with_pocl();
+    let run = three_launches(&sandbox).env("CLOISON_DUMP", "out/programs");
+    run.env("CLOISON_VALIDATE", "1").succeeds_quietly();
+    let dumped = |ending: &str| {
+        let mut files =
+            fs::read_dir(sandbox.path("out/programs")).unwrap().map(|it| it.unwrap().path());
+        fs::read_to_string(files.find(|file| file.extension().unwrap() == ending).unwrap()).unwrap()
+    };
+    assert_eq!(dumped("cl"), "kernel void k(global int *a, int v) { a[get_global_id(0)] += v; }");
+    assert_eq!(dumped("options"), "-DNOTE=a\\b\n");
+}

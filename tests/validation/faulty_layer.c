@@ -1,0 +1,92 @@
+/* A layer that gives the vendor under it the fault named by FAULT. */
+#define CL_TARGET_OPENCL_VERSION 300
+#include <CL/cl_layer.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+static cl_icd_dispatch next, table;
+static pthread_mutex_t outer = PTHREAD_MUTEX_INITIALIZER, inner = PTHREAD_MUTEX_INITIALIZER;
+
+static int is(const char *fault)
+{
+    return !strcmp(getenv("FAULT"), fault);
+}
+
+static void lock_both(pthread_mutex_t *a, pthread_mutex_t *b)
+{
+    pthread_mutex_lock(a);
+    pthread_mutex_lock(b);
+    pthread_mutex_unlock(b);
+    pthread_mutex_unlock(a);
+}
+
+static cl_mem create_buffer(cl_context c, cl_mem_flags flags, size_t size, void *host, cl_int *err)
+{
+    static cl_mem previous;
+    lock_both(&outer, &inner);
+    if (is("null_buffer"))
+        return *err = CL_SUCCESS, NULL;
+    if (is("same_buffer") && previous)
+        return *err = next.clRetainMemObject(previous), previous;
+    return previous = next.clCreateBuffer(c, flags, size, host, is("no_errcode") ? NULL : err);
+}
+
+static cl_int flush(cl_command_queue q)
+{
+    if (is("bad_unlock"))
+        pthread_mutex_unlock(&outer);
+    if (is("lock_order"))
+        lock_both(&inner, &outer);
+    return is("odd_status") ? 7 : next.clFlush(q);
+}
+
+static cl_int marker(cl_command_queue q, cl_uint count, const cl_event *list, cl_event *event)
+{
+    return next.clEnqueueMarkerWithWaitList(q, count, list, is("no_event") ? NULL : event);
+}
+
+static cl_int event_info(cl_event e, cl_event_info name, size_t size, void *value, size_t *size_ret)
+{
+    cl_int status = next.clGetEventInfo(e, name, size, value, size_ret);
+    if (is("early_return") && name == CL_EVENT_COMMAND_EXECUTION_STATUS)
+        *(cl_int *)value = CL_RUNNING;
+    if (is("overrun") && size_ret)
+        *size_ret = 2 * size;
+    return status;
+}
+
+static cl_int set_callback(cl_event e, cl_int status, void (*notify)(cl_event, cl_int, void *), void *data)
+{
+    if (is("callback_twice"))
+        notify(e, status, data);
+    notify(e, status, data);
+    return CL_SUCCESS;
+}
+
+cl_int clGetLayerInfo(cl_layer_info name, size_t size, void *value, size_t *size_ret)
+{
+    cl_layer_api_version version = CL_LAYER_API_VERSION_100;
+    if (name != CL_LAYER_API_VERSION || (value && size < sizeof version))
+        return CL_INVALID_VALUE;
+    if (value)
+        memcpy(value, &version, sizeof version);
+    if (size_ret)
+        *size_ret = sizeof version;
+    return CL_SUCCESS;
+}
+
+cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *count_ret,
+                   const cl_icd_dispatch **table_ret)
+{
+    cl_uint own = sizeof table / sizeof(void *);
+    *count_ret = count < own ? count : own;
+    memcpy(&next, target, *count_ret * sizeof(void *));
+    table.clCreateBuffer = create_buffer;
+    table.clFlush = flush;
+    table.clEnqueueMarkerWithWaitList = marker;
+    table.clGetEventInfo = event_info;
+    table.clSetEventCallback = set_callback;
+    *table_ret = &table;
+    return CL_SUCCESS;
+}
