@@ -69,7 +69,8 @@ impl Lexer {
             self.at += match &self.text[self.at..] {
                 [] | [b'\n', ..] => return &self.text[from..self.at],
                 rest @ [b'/', ..] => comment_length(rest).unwrap_or(1),
-                rest => quoted_length(rest).unwrap_or(1),
+                // As in Clang, a quotation that is not closed takes the rest of its line.
+                rest => quoted_length(rest).unwrap_or_else(|| line_length(rest)),
             };
         }
     }
@@ -188,9 +189,13 @@ fn quoted_length(text: &[u8]) -> Option<usize> {
     }
 }
 
+fn line_length(text: &[u8]) -> usize {
+    text.iter().position(|&b| b == b'\n').unwrap_or(text.len())
+}
+
 fn comment_length(text: &[u8]) -> Option<usize> {
     match text {
-        [b'/', b'/', ..] => Some(text.iter().position(|&b| b == b'\n').unwrap_or(text.len())),
+        [b'/', b'/', ..] => Some(line_length(text)),
         [b'/', b'*', rest @ ..] => rest.windows(2).position(|pair| pair == b"*/").map(|at| at + 4),
         _ => None,
     }

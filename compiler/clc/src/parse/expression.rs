@@ -433,7 +433,15 @@ impl Parser<'_> {
 
     fn vector_literal(&mut self, ty: TypeId, pos: Pos) -> Result<ExprId> {
         match self.arguments()? {
-            one if one.len() == 1 => self.explicit(one[0], ty, pos),
+            one if one.len() == 1 => {
+                // Unlike a cast, this spreads `true` as one.
+                let only = if self.unit.ty(one[0]) == TypeId::BOOL {
+                    self.promote(one[0])
+                } else {
+                    one[0]
+                };
+                self.explicit(only, ty, pos)
+            }
             parts => self.vector_of(ty, parts, pos),
         }
     }

@@ -259,7 +259,10 @@ impl Parser<'_> {
         gives_old: bool,
     ) -> Result<ExprId> {
         let mut one = self.bits(1, TypeId::INT, operator.pos);
-        if self.unit.ty(target).as_vector().is_some() {
+        if let Some((elem, _)) = self.unit.ty(target).as_vector() {
+            if elem.is_float() {
+                return self.fail(operator.pos, "'++' and '--' do not apply to floating vectors");
+            }
             one = self.convert(one, self.unit.ty(target));
         }
         let arithmetic = if operator.kind == Tok::PlusPlus { Tok::Plus } else { Tok::Minus };
