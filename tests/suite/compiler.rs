@@ -1,0 +1,281 @@
+//! The compiler's driver: tiers, the cache, binaries and the commands.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::LazyLock;
+
+use cloison_tests::{Build, Run, Sandbox, dist, source};
+
+static CLIENT: LazyLock<PathBuf> =
+    LazyLock::new(|| Build::program("compiler/run_kernel.c").arg("-lm").finish());
+
+const LOG: &str = "cloison_driver=debug";
+const SAMPLE_OUTPUT: &str = "1,2\n15\n28\n43\n42\n";
+
+/// Long enough at each launch to earn promotion, and sensitive to every rounding.
+const CHAOTIC: &str = "kernel void k(global uint *out) {
+    float x = get_global_id(0) / 4099.0f;
+    for (int i = 0; i < 3000 + (int)(x * 9); i++) x = 3.9f * x - 3.9f * x * x;
+    out[get_global_id(0)] = as_uint(x);
+}";
+
+fn client<'a>(sandbox: &'a Sandbox, words: &[&str]) -> Run<'a> {
+    sandbox.command(&*CLIENT).env("CLOISON_CPU", "only").args(words)
+}
+
+fn with_kernel(text: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cl", text);
+    sandbox
+}
+
+fn with_sample() -> Sandbox {
+    with_kernel(&fs::read_to_string(source("compiler/sample.cl")).unwrap())
+}
+
+fn run_sample<'a>(sandbox: &'a Sandbox, file: &str) -> Run<'a> {
+    client(sandbox, &[file, "global=4", "local=4", "words=4"])
+}
+
+fn cache_folder(sandbox: &Sandbox) -> PathBuf {
+    sandbox.cloison().arg("cache").succeeds_quietly().split(':').next().unwrap().into()
+}
+
+fn cache_entries(sandbox: &Sandbox) -> Vec<PathBuf> {
+    fs::read_dir(cache_folder(sandbox)).into_iter().flatten().map(|it| it.unwrap().path()).collect()
+}
+
+/// Launches again and again until the log has a line with `awaited`, and gives the log.
+fn launch_until(sandbox: &Sandbox, run: Run, awaited: &str) -> String {
+    let mut command =
+        run.args(["global=1024", "until=stop"]).env("CLOISON_LOG", LOG).into_command();
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let stop = sandbox.path("stop");
+    std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_secs(60));
+        fs::write(stop, "")
+    });
+    let mut log = String::new();
+    for line in BufReader::new(child.stderr.take().unwrap()).lines() {
+        log += &(line.unwrap() + "\n");
+        if log.contains(awaited) {
+            sandbox.write("stop", "");
+        }
+    }
+    assert!(child.wait().unwrap().success() && log.contains(awaited), "{log}");
+    log
+}
+
+#[test]
+fn a_busy_kernel_moves_to_llvm_and_keeps_its_results() {
+    let sandbox = with_kernel(CHAOTIC);
+    let log = launch_until(&sandbox, client(&sandbox, &["k.cl"]), "Llvm code took");
+    assert!(log.contains("Quick code took"), "{log}");
+}
+
+#[test]
+fn a_child_forked_during_promotion_promotes_for_itself() {
+    let sandbox = with_kernel(CHAOTIC);
+    launch_until(
+        &sandbox,
+        client(&sandbox, &["k.cl", "fork"]).env("CLOISON_CACHE_SIZE", "0"),
+        "Llvm code took",
+    );
+}
+
+#[test]
+fn without_llvm_a_busy_kernel_gets_thorough_cranelift_code() {
+    let sandbox = with_kernel(CHAOTIC);
+    let run = client(&sandbox, &["k.cl"]).env("CLOISON_LLVM", "/absent/libLLVM.so");
+    launch_until(&sandbox, run, "Cranelift code took");
+}
+
+#[test]
+fn every_back_end_gives_the_same_bits() {
+    let sandbox = with_kernel(CHAOTIC);
+    let results = ["auto", "cranelift", "llvm"].map(|backend| {
+        let run = client(&sandbox, &["k.cl", "global=100", "words=100"]);
+        run.env("CLOISON_BACKEND", backend).succeeds_quietly()
+    });
+    assert!(results.iter().all(|result| *result == results[0]));
+}
+
+#[test]
+fn a_helper_that_dies_leaves_the_work_to_cranelift() {
+    let sandbox = with_sample();
+    let dying = Build::library("compiler/dying_llvm.c", "libdying.so").finish();
+    let run = run_sample(&sandbox, "k.cl")
+        .env("CLOISON_BACKEND", "llvm")
+        .env("CLOISON_LLVM", dying)
+        .succeeds();
+    assert_eq!(run.stdout, SAMPLE_OUTPUT);
+    assert!(run.stderr.starts_with("cloison: Cranelift stands in for LLVM"), "{}", run.stderr);
+    assert_eq!(run.stderr.lines().count(), 1);
+}
+
+#[test]
+fn the_library_alone_runs_kernels_with_no_home() {
+    let sandbox = with_sample();
+    sandbox.write("alone/libOpenCL.so.1", fs::read(dist().join("lib/libOpenCL.so.1")).unwrap());
+    let run =
+        run_sample(&sandbox, "k.cl").arg("profile").env("LD_LIBRARY_PATH", sandbox.path("alone"));
+    let mut run = ["HOME", "XDG_CACHE_HOME", "PATH"].into_iter().fold(run, Run::env_remove);
+    assert_eq!(run.succeeds_quietly(), SAMPLE_OUTPUT);
+}
+
+#[test]
+fn the_applications_floating_point_environment_does_not_reach_kernels() {
+    let sandbox = with_kernel(
+        "kernel void k(global uint *out) {
+            float zero = out[0];
+            out[0] = (uint)(zero + 16777216.0f + 1.0f);
+            out[1] = isnan(zero / zero);
+            out[2] = (uint)(16777216.0f + 1.0f);
+        }",
+    );
+    assert_eq!(
+        client(&sandbox, &["k.cl", "upward", "words=3"]).succeeds_quietly(),
+        "16777216\n1\n16777216\n"
+    );
+}
+
+#[test]
+fn each_edge_of_a_non_uniform_range_runs_once_with_its_own_size() {
+    let sandbox = with_kernel(
+        "kernel void k(global uint *out) {
+            out[get_global_linear_id()] += get_local_size(0) * 100 + get_local_size(1) * 10 + get_local_size(2);
+        }",
+    );
+    for (global, local) in [([11, 5, 3], [4, 2, 2]), ([3, 4, 1], [8, 3, 1])] {
+        let sizes = |name: &str, [x, y, z]: [usize; 3]| format!("{name}={x},{y},{z}");
+        let items: usize = global.iter().product();
+        let words = [sizes("global", global), sizes("local", local), format!("words={items}")];
+        let expected = (0..items).map(|id| {
+            let ids = [id % global[0], id / global[0] % global[1], id / global[0] / global[1]];
+            let size =
+                |axis: usize| local[axis].min(global[axis] - ids[axis] / local[axis] * local[axis]);
+            format!("{}{}{}\n", size(0), size(1), size(2))
+        });
+        let mut run = client(&sandbox, &["k.cl", "options=-cl-std=CL3.0"]).args(words);
+        assert_eq!(run.succeeds_quietly(), expected.collect::<String>());
+    }
+}
+
+#[test]
+fn cached_code_is_used_again_and_damage_is_only_a_miss() {
+    let sandbox = with_sample();
+    let is_hit = || {
+        let run = run_sample(&sandbox, "k.cl").arg("profile").env("CLOISON_LOG", LOG).succeeds();
+        assert_eq!(run.stdout, SAMPLE_OUTPUT);
+        run.stderr.contains("Llvm code comes from the cache")
+    };
+    assert_eq!([is_hit(), is_hit()], [false, true]);
+    for damage in [|bytes: &mut Vec<u8>| bytes[40] ^= 1, |bytes: &mut Vec<u8>| bytes.truncate(9)] {
+        for entry in cache_entries(&sandbox) {
+            let mut bytes = fs::read(&entry).unwrap();
+            damage(&mut bytes);
+            fs::write(entry, bytes).unwrap();
+        }
+        assert_eq!([is_hit(), is_hit()], [false, true]);
+    }
+    fs::set_permissions(cache_folder(&sandbox), fs::Permissions::from_mode(0o777)).unwrap();
+    assert!(!is_hit(), "code came from a folder that others can write");
+
+    assert!(sandbox.cloison().args(["cache", "clear"]).succeeds_quietly().contains("removed"));
+    assert_eq!(cache_entries(&sandbox), [] as [PathBuf; 0]);
+    fs::remove_dir(cache_folder(&sandbox)).unwrap();
+    fs::write(cache_folder(&sandbox), "in the way").unwrap();
+    assert_eq!([is_hit(), is_hit()], [false, false]);
+}
+
+#[test]
+fn a_cached_source_depends_on_what_it_includes() {
+    // Some millions of tokens, so that it is slow enough to be cached.
+    let doubling: String = (1..20).map(|n| format!("#define M{n} M{0} M{0}\n", n - 1)).collect();
+    let sandbox = with_kernel(&format!(
+        "#define M0\n{doubling}M19\n#warning kept\n#include <n.h>\nkernel void k(global uint *out) {{ *out = N; }}"
+    ));
+    let run = |expected: &str| {
+        let run = client(&sandbox, &["k.cl", "options=-I first -I second"])
+            .env("CLOISON_LOG", LOG)
+            .succeeds();
+        assert!(run.stdout.contains("kept") && run.stdout.ends_with(expected), "{}", run.stdout);
+        run.stderr.contains("source comes from the cache")
+    };
+    sandbox.write("second/n.h", "#define N 1");
+    assert_eq!([run("\n1\n"), run("\n1\n")], [false, true]);
+    sandbox.write("second/n.h", "#define N 2");
+    assert_eq!([run("\n2\n"), run("\n2\n")], [false, true]);
+    sandbox.write("first/n.h", "#define N 3");
+    assert!(!run("\n3\n"));
+}
+
+#[test]
+fn binaries_of_every_format_still_run() {
+    let sandbox = with_sample();
+    assert_eq!(run_sample(&sandbox, "k.cl").arg("save=new.bin").succeeds_quietly(), SAMPLE_OUTPUT);
+    for binary in ["new.bin", source("compiler/format-1.bin").to_str().unwrap()] {
+        assert_eq!(run_sample(&sandbox, binary).succeeds_quietly(), SAMPLE_OUTPUT);
+    }
+}
+
+#[test]
+fn a_damaged_binary_is_refused() {
+    let (sandbox, good) = (Sandbox::new(), fs::read(source("compiler/format-1.bin")).unwrap());
+    let flipped = |at: usize| [&good[..at], &[good[at] ^ 0x10], &good[at + 1..]].concat();
+    let flips = [0, 8, 12, 14, 16, 23, 100, good.len() - 1].map(flipped);
+    for bytes in flips.into_iter().chain([7, 20, good.len() - 1].map(|end| good[..end].to_vec())) {
+        sandbox.write("bad.bin", bytes);
+        assert_eq!(run_sample(&sandbox, "bad.bin").finish().stdout, "clCreateProgram: -42\n");
+    }
+}
+
+#[test]
+fn cc_checks_compiles_and_shows_code() {
+    let sandbox = with_sample();
+    let cc = |args: &[&str]| sandbox.cloison().arg("cc").args(args);
+    assert_eq!(cc(&["k.cl", "-o", "k.bin"]).succeeds_quietly(), "");
+    assert_eq!(run_sample(&sandbox, "k.bin").succeeds_quietly(), SAMPLE_OUTPUT);
+    for (stage, backend, expected) in [
+        ("ir", "llvm", "popcount(uint)"),
+        ("optimised", "llvm", "barrier"),
+        ("vectorised", "cranelift", "; kernel k"),
+        ("llvm", "llvm", "define "),
+        ("asm", "llvm", "kernel:"),
+        ("asm", "quick", "block0:"),
+    ] {
+        let text = cc(&["k.bin", "--emit", stage, "--backend", backend]).succeeds_quietly();
+        assert!(text.contains(expected), "{stage}: {text}");
+    }
+    sandbox.write(
+        "scale.cl",
+        "kernel void scale(global float *x) {\n x[get_global_id(0)] *= sizeof TEXT; }",
+    );
+    let remarks =
+        cc(&["scale.cl", "--remarks", "-DTEXT=\"a b\"", "--local-size", "64"]).succeeds_quietly();
+    assert!(remarks.starts_with("scale.cl:") && remarks.contains(": remark: "), "{remarks}");
+}
+
+#[test]
+fn cc_reports_errors_and_writes_nothing() {
+    let sandbox = with_kernel("kernel void k() {\n  missing = 1;\n}");
+    sandbox.write("good.cl", "kernel void k() {}");
+    for (args, status, expected) in [
+        (&["k.cl", "-o", "k.bin"][..], 1, "k.cl:2:3"),
+        (&["good.cl", "--options", "-cl-nonsense"], 2, "-cl-nonsense"),
+        (&["good.cl", "--kernel", "other"], 2, "no kernel 'other'"),
+        (&["good.cl", "-o", "./good.cl"], 2, "would replace"),
+        (&["absent.cl"], 2, "cannot read absent.cl"),
+    ] {
+        let run = sandbox.cloison().arg("cc").args(args).finish();
+        assert!(
+            run.status.code() == Some(status) && run.stderr.contains(expected),
+            "{args:?}: {}",
+            run.stderr
+        );
+    }
+    assert!(!sandbox.path("k.bin").exists());
+}
