@@ -95,9 +95,18 @@ impl Diagnostics {
     }
 
     fn show(&mut self, pos: Pos, severity: &str, message: &dyn Display) {
+        const MACROS_SHOWN: usize = 3;
         if !self.shown {
             return;
         }
+        self.show_line(pos, severity, message);
+        let steps: Vec<Pos> = self.sources.through_macros(pos).take(MACROS_SHOWN).collect();
+        for step in steps.into_iter().rev() {
+            self.show_line(step, "note", &"it comes from this macro");
+        }
+    }
+
+    fn show_line(&mut self, pos: Pos, severity: &str, message: &dyn Display) {
         let place = self.sources.place(pos);
         let (name, line, column) = (&self.sources.names[place.name], place.line, place.column);
         let heading = printable(&format!("{name}:{line}:{column}: {severity}: {message}"));

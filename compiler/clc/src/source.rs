@@ -1,13 +1,27 @@
 //! The text of a translation unit's files, and places in it.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
-/// An offset into all the files, laid end to end.
+/// An offset into all the files, laid end to end; or from [`FIRST_EXPANDED`] on, into all the
+/// expansions of macros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pos(pub u32);
 
+const FIRST_EXPANDED: u32 = 1 << 31;
+
 pub type FileId = usize;
+
+/// One use of a macro, whose body's text has the positions from `first` on.
+struct Expansion {
+    first: Pos,
+    body: Pos,
+    /// This may itself be in an expansion.
+    used_at: Pos,
+    /// The use of the outermost macro, in a file.
+    root: Pos,
+}
 
 pub struct File {
     /// Indexes [`Sources::names`].
@@ -38,6 +52,8 @@ pub struct Place {
 pub struct Sources {
     pub files: Vec<File>,
     pub names: Vec<String>,
+    expansions: Vec<Expansion>,
+    expanded_bytes: u32,
 }
 
 impl Sources {
@@ -55,13 +71,52 @@ impl Sources {
         self.files.len() - 1
     }
 
+    /// Makes positions for one use of the macro whose body is `body`, and gives the first. There
+    /// are none left after millions of uses, which only makes diagnostics less helpful.
+    pub fn expand(&mut self, body: RangeInclusive<Pos>, used_at: Pos) -> Option<Pos> {
+        const MOST: usize = 1 << 21;
+        let first = Pos(FIRST_EXPANDED + self.expanded_bytes);
+        let end = self.expanded_bytes + body.end().0.checked_sub(body.start().0)? + 1;
+        (end < FIRST_EXPANDED && self.expansions.len() < MOST).then(|| {
+            self.expanded_bytes = end;
+            let root = self.in_file(used_at);
+            self.expansions.push(Expansion { first, body: *body.start(), used_at, root });
+            first
+        })
+    }
+
+    fn expansion(&self, pos: Pos) -> Option<&Expansion> {
+        if pos.0 < FIRST_EXPANDED {
+            return None;
+        }
+        match self.expansions.last() {
+            Some(last) if last.first <= pos => Some(last),
+            _ => self.expansions.get(self.expansions.partition_point(|e| e.first <= pos) - 1),
+        }
+    }
+
+    fn in_file(&self, pos: Pos) -> Pos {
+        self.expansion(pos).map_or(pos, |expansion| expansion.root)
+    }
+
+    /// The places in macros' bodies that led to `pos`, the innermost first.
+    pub fn through_macros(&self, mut pos: Pos) -> impl Iterator<Item = Pos> {
+        std::iter::from_fn(move || {
+            let expansion = self.expansion(pos)?;
+            let offset = std::mem::replace(&mut pos, expansion.used_at).0 - expansion.first.0;
+            Some(Pos(expansion.body.0 + offset))
+        })
+    }
+
     fn find(&self, pos: Pos) -> (FileId, usize) {
+        let pos = self.in_file(pos);
         let id = self.files.partition_point(|file| file.start <= pos) - 1;
         let file = &self.files[id];
         (id, file.line_starts.partition_point(|&start| start <= pos.0 - file.start.0) - 1)
     }
 
     pub fn place(&self, pos: Pos) -> Place {
+        let pos = self.in_file(pos);
         let (id, index) = self.find(pos);
         let file = &self.files[id];
         let column = pos.0 - file.start.0 - file.line_starts[index] + 1;
@@ -86,6 +141,9 @@ impl Sources {
 
     /// The position after a token, if it is spelled at `pos` and not made by a macro.
     pub fn end_of(&self, pos: Pos, spelling: &[u8]) -> Pos {
+        if pos.0 >= FIRST_EXPANDED {
+            return pos;
+        }
         let file = &self.files[self.find(pos).0];
         let is_there = file.text[(pos.0 - file.start.0) as usize..].starts_with(spelling);
         Pos(pos.0 + if is_there { spelling.len() as u32 } else { 0 })

@@ -14,7 +14,6 @@ pub struct Token {
     pub painted: bool,
     /// Empty for a punctuator.
     pub symbol: Symbol,
-    /// For a token from a macro's body, where the macro was used.
     pub pos: Pos,
 }
 

@@ -13,7 +13,8 @@ pub struct Attributes {
     pub is_packed: bool,
     pub is_overloadable: bool,
     pub is_weak: bool,
-    pub vector_lanes: Option<u8>,
+    pub vector_lanes: Option<u32>,
+    pub vector_bytes: Option<u32>,
     pub required_local_size: Option<[u32; 3]>,
     /// Those that `CL_KERNEL_ATTRIBUTES` reports.
     pub of_kernel: Vec<String>,
@@ -25,6 +26,7 @@ enum Attribute {
     Overloadable,
     Weak,
     ExtVectorType,
+    VectorSize,
     RequiredSize,
     SizeHint,
     VectorHint,
@@ -44,6 +46,7 @@ fn attribute_named(name: &[u8]) -> Option<Attribute> {
         b"overloadable" => Attribute::Overloadable,
         b"weak" => Attribute::Weak,
         b"ext_vector_type" => Attribute::ExtVectorType,
+        b"vector_size" => Attribute::VectorSize,
         b"reqd_work_group_size" => Attribute::RequiredSize,
         b"work_group_size_hint" => Attribute::SizeHint,
         b"vec_type_hint" => Attribute::VectorHint,
@@ -84,10 +87,12 @@ impl Parser<'_> {
             Some(Attribute::Weak) => found.is_weak = true,
             Some(Attribute::Aligned) if self.kind() == Tok::LParen => self.alignment(found)?,
             Some(Attribute::Aligned) => found.align = found.align.max(Some(16)),
-            Some(Attribute::ExtVectorType) => match self.positive_arguments()? {
-                [lanes @ (2 | 3 | 4 | 8 | 16)] => found.vector_lanes = Some(lanes as u8),
-                _ => return self.fail(name.pos, "a vector has 2, 3, 4, 8 or 16 elements"),
-            },
+            Some(Attribute::ExtVectorType) => {
+                [found.vector_lanes] = self.positive_arguments()?.map(Some)
+            }
+            Some(Attribute::VectorSize) => {
+                [found.vector_bytes] = self.positive_arguments()?.map(Some)
+            }
             Some(Attribute::RequiredSize) => {
                 let [x, y, z] = self.positive_arguments()?;
                 found.required_local_size = Some([x, y, z]);

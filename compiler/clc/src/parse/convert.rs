@@ -164,6 +164,16 @@ impl Parser<'_> {
         let (from, types) = (self.unit.ty(id), &self.unit.types);
         let is_allowed = match (types.kind(from), types.kind(to)) {
             (_, Kind::Void) => true,
+            // GNU's cast to a union from the type of a member.
+            (_, Kind::Record(_))
+                if types.record(to).is_some_and(|record| record.is_union)
+                    && types.record_body(to).is_some_and(|body| {
+                        body.fields.iter().any(|field| field.ty.id == from)
+                    }) =>
+            {
+                let (union, _) = self.temporary_of(to, id);
+                return self.value(union);
+            }
             (Kind::Pointer(a), Kind::Pointer(b)) if encloses(a.quals.space(), b.quals.space()) => {
                 true
             }

@@ -71,13 +71,7 @@ impl Parser<'_> {
         };
         let mut derivations = Derivations::new();
         self.derivations(naming, &mut declared, &mut derivations)?;
-        if let Some(lanes) = declared.attributes.vector_lanes {
-            let Some(elem) = declared.ty.id.as_scalar().filter(|&elem| elem != crate::Elem::Bool)
-            else {
-                return self.fail(declared.pos, "a vector's elements must be numbers");
-            };
-            declared.ty.id = TypeId::numeric(elem, lanes);
-        }
+        declared.ty.id = self.apply_vector_attribute(&declared)?;
         if derivations.len() + self.unit.types.depth(declared.ty.id) > limits::NESTING as usize {
             return Err(self.too_nested());
         }
@@ -97,6 +91,19 @@ impl Parser<'_> {
             }
         }
         Ok(declared)
+    }
+
+    fn apply_vector_attribute(&mut self, declared: &Declared) -> Result<TypeId> {
+        let Attributes { vector_lanes, vector_bytes, .. } = declared.attributes;
+        if vector_lanes.or(vector_bytes).is_none() {
+            return Ok(declared.ty.id);
+        }
+        let elem = declared.ty.id.as_scalar().filter(|&elem| elem != crate::Elem::Bool);
+        let by_size = vector_bytes.zip(elem).map(|(bytes, elem)| bytes / elem.bytes());
+        match (elem, vector_lanes.or(by_size)) {
+            (Some(elem), Some(lanes @ (2..=4 | 8 | 16))) => Ok(TypeId::numeric(elem, lanes as u8)),
+            _ => self.fail(declared.pos, "a vector must have 2, 3, 4, 8 or 16 numbers"),
+        }
     }
 
     fn pointer_to(&mut self, mut to: Qualified, pos: Pos) -> Result<TypeId> {

@@ -132,6 +132,9 @@ impl Parser<'_> {
         let mut condition = self.value(condition)?;
         let if_true = if self.kind() == Tok::Colon {
             // GNU's `a ?: b` evaluates `a` once.
+            if self.unit.ty(condition).as_vector().is_none() {
+                self.require_testable(condition)?;
+            }
             let (temporary, local) = self.temporary(condition);
             condition = self.value(temporary)?;
             let again =

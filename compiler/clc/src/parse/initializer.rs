@@ -16,6 +16,13 @@ struct Cursor {
     index: u32,
 }
 
+/// A designator `[first ... last]`: the elements before its last, and their size.
+struct Repeat {
+    earlier: u32,
+    stride: u32,
+    pos: Pos,
+}
+
 impl Parser<'_> {
     /// Completes `ty` if it is an array of unknown length.
     pub(super) fn initializer(&mut self, ty: &mut TypeId) -> Result<Initializer> {
@@ -203,10 +210,12 @@ impl Parser<'_> {
         let (mut length, mut has_excess, mut end) = (0, false, offset);
         let first_part = found.parts.len();
         while self.kind() != Tok::RBrace {
-            let is_designated = matches!(self.kind(), Tok::Dot | Tok::LBracket);
+            let is_designated =
+                matches!(self.kind(), Tok::Dot | Tok::LBracket) || self.is_old_designator();
+            let mut repeats = Vec::new();
             if is_designated {
                 path.truncate(1);
-                self.designation(&mut path)?;
+                self.designation(&mut path, &mut repeats)?;
                 found.has_gaps = true;
             }
             match self.next_part(&mut path)? {
@@ -221,7 +230,9 @@ impl Parser<'_> {
                             index <= first_part || !(at..part_end).contains(&old)
                         });
                     }
+                    let first = found.parts.len();
                     self.braced(part, at, found)?;
+                    self.repeat(found, first, &repeats)?;
                     end = end.max(part_end);
                     self.finish_item(&mut path, &mut length);
                 }
@@ -233,7 +244,9 @@ impl Parser<'_> {
                         return self.excess_items().map(|()| length);
                     }
                     let (part, at) = self.descend(part, value, &mut path, pos)?;
+                    let first = found.parts.len();
                     self.initialize_part(part, at, value, found)?;
+                    self.repeat(found, first, &repeats)?;
                     end = end.max(at + self.unit.types.size(part));
                     self.finish_item(&mut path, &mut length);
                 }
@@ -272,12 +285,34 @@ impl Parser<'_> {
         Ok((ty, offset))
     }
 
+    /// Copies the parts from `first` on, which are for the end of each range, to the rest of it.
+    fn repeat(&mut self, found: &mut Initializer, first: usize, repeats: &[Repeat]) -> Result<()> {
+        for &Repeat { earlier, stride, pos } in repeats {
+            let parts = found.parts[first..].to_vec();
+            if parts.iter().any(|&(_, part)| self.unit.evaluate(part).is_none()) {
+                return self.fail(pos, "the value for a range of elements must be a constant");
+            }
+            let bytes = size_of_val(&parts[..]).max(1) as u64 * u64::from(earlier);
+            self.spend_initial_bytes(bytes.try_into().unwrap_or(u32::MAX), pos)?;
+            for back in 1..=earlier {
+                found.parts.extend(parts.iter().map(|&(at, part)| (at - back * stride, part)));
+            }
+        }
+        Ok(())
+    }
+
+    /// GNU's `member: value`.
+    fn is_old_designator(&self) -> bool {
+        self.kind() == Tok::Name && self.ahead(1).kind == Tok::Colon
+    }
+
     /// Reads `.member[index]… =`, and leaves the path at that part.
-    fn designation(&mut self, path: &mut Vec<Cursor>) -> Result<()> {
+    fn designation(&mut self, path: &mut Vec<Cursor>, repeats: &mut Vec<Repeat>) -> Result<()> {
+        let is_old = self.is_old_designator();
         loop {
             let (last, pos) = (path.len() - 1, self.pos());
             let ty = path[last].ty;
-            if self.eat(Tok::Dot) {
+            if is_old || self.eat(Tok::Dot) {
                 let name = self.expect_name("the name of a member")?;
                 let steps = self.member_path(ty, name)?;
                 let mut offset = path[last].offset;
@@ -288,21 +323,25 @@ impl Parser<'_> {
                 }
             } else {
                 self.advance();
-                let index = self.integer_constant()?;
+                let first = self.integer_constant()?;
+                let index = if self.eat(Tok::Ellipsis) { self.integer_constant()? } else { first };
                 self.expect(Tok::RBracket)?;
-                path[last].index = match (self.unit.types.kind(ty), i32::try_from(index)) {
-                    (Kind::Array(_, length), Ok(index @ 0..))
-                        if length.is_none_or(|n| (index as u32) < n) =>
-                    {
-                        index as u32
-                    }
-                    _ => {
-                        return self.fail(pos, format!("{} has no element {index}", self.show(ty)));
-                    }
+                let (element, length) = match self.unit.types.kind(ty) {
+                    Kind::Array(element, length) => (element, length.unwrap_or(1 << 31)),
+                    _ => (ty, 0),
                 };
+                if first < 0 || first > index || index >= length.into() {
+                    let index = if first < 0 { first } else { index };
+                    return self.fail(pos, format!("{} has no element {index}", self.show(ty)));
+                }
+                path[last].index = index as u32;
+                if first < index {
+                    let stride = self.unit.types.size(element);
+                    repeats.push(Repeat { earlier: (index - first) as u32, stride, pos });
+                }
             }
-            if !matches!(self.kind(), Tok::Dot | Tok::LBracket) {
-                return self.expect(Tok::Assign);
+            if is_old || !matches!(self.kind(), Tok::Dot | Tok::LBracket) {
+                return self.expect(if is_old { Tok::Colon } else { Tok::Assign });
             }
             if let Some((ty, offset)) = self.part_at(path[path.len() - 1])? {
                 path.push(Cursor { ty, offset, index: 0 });

@@ -30,6 +30,34 @@ enum Intrinsic {
     NotANumber(Elem),
     CopyMemory,
     FillMemory,
+    /// Gives its first argument; the others are hints.
+    Hinted,
+    Prefetch,
+    Load,
+    Store,
+    SwapBytes(Elem),
+    /// Another name for a built-in function, with the type of the arguments.
+    Alias(&'static str, Elem),
+}
+
+/// C's names for functions that OpenCL C overloads.
+fn alias_named(name: &[u8]) -> Option<Intrinsic> {
+    const MATHS: &str = "acos asin atan atan2 cbrt ceil copysign cos cosh exp exp2 expm1 fabs floor \
+        fma fmax fmin fmod hypot log log10 log1p log2 pow rint round sin sinh sqrt tan tanh trunc";
+    let maths =
+        MATHS.split(' ').filter_map(|function| match name.strip_prefix(function.as_bytes())? {
+            b"" => Some((function, Elem::Double)),
+            b"f" => Some((function, Elem::Float)),
+            _ => None,
+        });
+    let counts = ["clz", "ctz", "popcount"].into_iter().filter_map(|function| {
+        match name.strip_prefix(function.as_bytes())? {
+            b"" => Some((function, Elem::UInt)),
+            b"l" | b"ll" => Some((function, Elem::ULong)),
+            _ => None,
+        }
+    });
+    maths.chain(counts).next().map(|(function, elem)| Intrinsic::Alias(function, elem))
 }
 
 fn intrinsic_named(name: &[u8]) -> Option<Intrinsic> {
@@ -50,7 +78,7 @@ fn intrinsic_named(name: &[u8]) -> Option<Intrinsic> {
         b"shufflevector" => ShuffleVector,
         b"expect" => Expect,
         b"assume" => Assume,
-        b"unreachable" => Unreachable,
+        b"unreachable" | b"trap" => Unreachable,
         b"offsetof" => OffsetOf,
         b"constant_p" => IsConstant,
         b"types_compatible_p" => TypesCompatible,
@@ -61,7 +89,14 @@ fn intrinsic_named(name: &[u8]) -> Option<Intrinsic> {
         b"nan" => NotANumber(Elem::Double),
         b"memcpy" | b"memmove" => CopyMemory,
         b"memset" => FillMemory,
-        _ => return None,
+        b"assume_aligned" | b"unpredictable" => Hinted,
+        b"prefetch" => Prefetch,
+        b"nontemporal_load" => Load,
+        b"nontemporal_store" => Store,
+        b"bswap16" => SwapBytes(Elem::UShort),
+        b"bswap32" => SwapBytes(Elem::UInt),
+        b"bswap64" => SwapBytes(Elem::ULong),
+        other => alias_named(other)?,
     })
 }
 
@@ -140,6 +175,25 @@ impl Parser<'_> {
                 self.convert(value, ty.id)
             }
             Intrinsic::ShuffleVector => self.shuffle_vector(pos)?,
+            Intrinsic::Hinted | Intrinsic::Prefetch => match (self.arguments()?.first(), intrinsic)
+            {
+                (None, _) => return self.fail(pos, "expected an argument"),
+                (Some(&first), Intrinsic::Hinted) => first,
+                (Some(&first), _) => self.convert(first, TypeId::VOID),
+            },
+            Intrinsic::Load => {
+                let [pointer] = self.exact_arguments(name)?;
+                self.deref(pointer, pos).and_then(|object| self.value(object))?
+            }
+            Intrinsic::Store => {
+                let [value, pointer] = self.exact_arguments(name)?;
+                self.deref(pointer, pos).and_then(|object| self.assign(object, value, pos))?
+            }
+            Intrinsic::SwapBytes(elem) => {
+                let [value] = self.exact_arguments(name)?;
+                self.swap_bytes(value, elem, pos)?
+            }
+            Intrinsic::Alias(function, elem) => self.alias(function, elem, name)?,
             Intrinsic::Expect => {
                 let [value, _] = self.exact_arguments(name)?;
                 self.implicit(value, TypeId::LONG)?
@@ -191,6 +245,25 @@ impl Parser<'_> {
                 self.push(kind, self.unit.ty(to), pos)
             }
         })
+    }
+
+    fn swap_bytes(&mut self, value: ExprId, elem: Elem, pos: Pos) -> Result<ExprId> {
+        let (ty, count) = (TypeId::scalar(elem), elem.bytes() as u8);
+        let value = self.implicit(value, ty)?;
+        let bytes = self.reinterpret(value, TypeId::numeric(Elem::UChar, count), pos)?;
+        let reversed = self.swizzle(bytes, &(0..count).rev().collect::<Vec<_>>(), pos);
+        self.value(reversed).and_then(|reversed| self.reinterpret(reversed, ty, pos))
+    }
+
+    fn alias(&mut self, function: &str, elem: Elem, name: Token) -> Result<ExprId> {
+        let name = Token { symbol: self.unit.symbols.intern(function.as_bytes()), ..name };
+        let mut arguments = self.arguments()?;
+        for argument in &mut arguments {
+            *argument = self.implicit(*argument, TypeId::scalar(elem))?;
+        }
+        let function = self.resolve(name, &arguments)?;
+        let call = self.apply(function, name, arguments)?;
+        if elem.is_float() { Ok(call) } else { self.implicit(call, TypeId::INT) }
     }
 
     fn require_pointer(&mut self, id: ExprId) -> Result<ExprId> {

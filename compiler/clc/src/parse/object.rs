@@ -173,10 +173,14 @@ impl Parser<'_> {
 
     /// A new object that holds a value.
     pub(super) fn temporary(&mut self, value: ExprId) -> (ExprId, LocalId) {
-        let pos = self.unit[value].pos;
-        let local = self.new_local(None, self.unit.ty(value).into(), pos);
-        let initializer =
-            Initializer { parts: [(0, value)].into_iter().collect(), has_gaps: false };
+        self.temporary_of(self.unit.ty(value), value)
+    }
+
+    /// A new object that begins with a value.
+    pub(super) fn temporary_of(&mut self, ty: TypeId, value: ExprId) -> (ExprId, LocalId) {
+        let (pos, has_gaps) = (self.unit[value].pos, ty != self.unit.ty(value));
+        let local = self.new_local(None, ty.into(), pos);
+        let initializer = Initializer { parts: [(0, value)].into_iter().collect(), has_gaps };
         let kind = ExprKind::CompoundLiteral(local, Box::new(initializer));
         (self.push_object(kind, self.unit.locals[local].ty, pos, true), local)
     }

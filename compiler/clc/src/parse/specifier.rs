@@ -67,6 +67,7 @@ impl Words {
             (Elem::Char | Elem::Int, 0, 0) => base,
             (Elem::Int, 1, 0) => Elem::Short,
             (Elem::Int, 0, 1 | 2) => Elem::Long,
+            (Elem::Double, 0, 1) if self.is_signed.is_none() => return self.base,
             _ => return None,
         };
         Some(TypeId::scalar(elem.as_int(self.is_signed != Some(false))).into())
@@ -222,7 +223,8 @@ impl Parser<'_> {
                     return self
                         .fail(token.pos, "a second type in one declaration; is a ';' missing?");
                 }
-                words.is_modifiable = matches!(keyword, Keyword::Char | Keyword::Int);
+                words.is_modifiable =
+                    matches!(keyword, Keyword::Char | Keyword::Int | Keyword::Double);
             }
         }
         Ok(true)

@@ -137,7 +137,11 @@ impl Evaluator<'_, '_> {
             },
             Tok::LParen => {
                 self.advance()?;
-                let value = self.conditional(is_live)?;
+                let mut value = self.conditional(is_live)?;
+                while self.next.kind == Tok::Comma {
+                    self.advance()?;
+                    value = self.conditional(is_live)?;
+                }
                 if self.next.kind == Tok::RParen { Ok(value) } else { Err(self.unexpected("')'")) }
             }
             Tok::Name if spelling == b"defined" => self.defined().map(Value::from),

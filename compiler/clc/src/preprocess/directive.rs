@@ -91,7 +91,7 @@ impl Preprocessor<'_> {
                     self.skip_groups()?;
                 }
             }
-            Directive::Define => self.define(name.pos)?,
+            Directive::Define => self.define()?,
             Directive::Undef => {
                 let name = self.macro_name()?;
                 self.name(name.symbol).definition = None;
@@ -127,10 +127,10 @@ impl Preprocessor<'_> {
         Ok(name)
     }
 
-    fn define(&mut self, pos: Pos) -> Result<()> {
+    fn define(&mut self) -> Result<()> {
         let name = self.macro_name()?;
         let rest = self.rest_of_line()?;
-        let definition = Rc::new(self.read_macro(rest, name.pos.max(pos))?);
+        let definition = Rc::new(self.read_macro(rest, name.pos)?);
         if let Some(old) = self.name(name.symbol).definition.replace(definition.clone())
             && let Some(old_pos) = old.pos
             && !old.is_same_as(&definition)

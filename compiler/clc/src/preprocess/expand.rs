@@ -21,6 +21,8 @@ pub struct Macro {
     pub body: Vec<Token>,
     /// Instead of a body.
     pub computed: Option<Computed>,
+    /// If the body has `__VA_OPT__`, what the macro is when it gets no variable arguments.
+    pub without_options: Option<Box<Macro>>,
     /// Absent if it is predefined.
     pub pos: Option<Pos>,
 }
@@ -71,7 +73,48 @@ impl Preprocessor<'_> {
                 .diagnostics
                 .error(token.pos, "'##' cannot be at either end of a macro"));
         }
+        let is_option = |token: &Token| self.spelling(*token) == b"__VA_OPT__";
+        if definition.is_variadic && body.iter().any(|t| t.kind == Tok::Name && is_option(t)) {
+            let short = Macro {
+                body: self.resolve_options(&body, false)?,
+                without_options: None,
+                ..definition
+            };
+            definition.without_options = Some(Box::new(short));
+            body = self.resolve_options(&body, true)?;
+        }
         Ok(Macro { body, ..definition })
+    }
+
+    /// Replaces each `__VA_OPT__(…)` with its contents, or with nothing.
+    fn resolve_options(&mut self, body: &[Token], are_kept: bool) -> Result<Vec<Token>> {
+        let mut resolved: Vec<Token> = Vec::new();
+        let mut rest = body;
+        while let [token, after @ ..] = rest {
+            rest = after;
+            if token.kind != Tok::Name || self.spelling(*token) != b"__VA_OPT__" {
+                resolved.push(*token);
+                continue;
+            }
+            let mut depth = 0;
+            let close = rest.iter().position(|token| {
+                depth +=
+                    i64::from(token.kind == Tok::LParen) - i64::from(token.kind == Tok::RParen);
+                depth <= 0
+            });
+            let Some(close @ 1..) = close else {
+                return Err(self.diagnostics.fatal(token.pos, "'__VA_OPT__' needs parentheses"));
+            };
+            if are_kept && close > 1 {
+                resolved.extend_from_slice(&rest[1..close]);
+            } else if resolved.pop_if(|last| last.kind == Tok::HashHash).is_none()
+                && rest.get(close + 1).is_some_and(|next| next.kind == Tok::HashHash)
+            {
+                rest = &rest[1..];
+            }
+            rest = &rest[close + 1..];
+        }
+        Ok(resolved)
     }
 
     /// The names in a parameter list, and the number of its tokens.
@@ -204,7 +247,14 @@ impl Preprocessor<'_> {
             self.nesting -= 1;
         }
         let mut result = self.spare_lists.pop().unwrap_or_default();
-        self.substitute(name.pos, definition, &mut arguments, &mut result)?;
+        let mut form = &**definition;
+        if let Some(short) = &definition.without_options {
+            let last = arguments.written.len() - 1;
+            if self.expand_argument(&mut arguments, last, name.pos)?.is_empty() {
+                form = short;
+            }
+        }
+        self.substitute(name.pos, form, &mut arguments, &mut result)?;
         if let Some(first) = result.first_mut() {
             first.after_space = false;
         }
@@ -296,6 +346,7 @@ impl Preprocessor<'_> {
         // Where the left operand of a `##` begins; it may be empty.
         let mut operand_start = 0;
         let mut is_pasting = false;
+        let relocate = self.relocation(definition, pos);
         let mut body = definition.body.iter().peekable();
         while let Some(&token) = body.next() {
             let start = result.len();
@@ -305,7 +356,8 @@ impl Preprocessor<'_> {
                     continue;
                 }
                 Tok::Hash if definition.arity.is_some() => {
-                    let index = body.next().map_or(0, |parameter| parameter.symbol.index());
+                    let parameter = body.next_if(|next| next.kind == Tok::Parameter);
+                    let index = parameter.map_or(0, |parameter| parameter.symbol.index());
                     let written = &arguments.tokens[arguments.written[index].clone()];
                     result.push(self.stringify(written, pos)?);
                 }
@@ -327,7 +379,7 @@ impl Preprocessor<'_> {
                     self.spend_tokens(range.len(), pos)?;
                     result.extend_from_slice(&arguments.tokens[range]);
                 }
-                _ => result.push(Token { pos, ..token }),
+                _ => result.push(Token { pos: relocate(token.pos), ..token }),
             }
             if !std::mem::take(&mut is_pasting) {
                 operand_start = start;
@@ -336,10 +388,19 @@ impl Preprocessor<'_> {
                 }
             } else if operand_start < start && start < result.len() {
                 let right = result.remove(start);
-                result[start - 1] = self.paste(result[start - 1], right, pos)?;
+                result[start - 1] = self.paste(result[start - 1], right, relocate(token.pos))?;
             }
         }
         self.spend_tokens(definition.body.len() + 1, pos)
+    }
+
+    /// Maps the places in a macro's body to those of its use at `pos`.
+    fn relocation(&mut self, definition: &Macro, pos: Pos) -> impl Fn(Pos) -> Pos + use<> {
+        let ends = definition.pos.and(definition.body.first().zip(definition.body.last()));
+        let shift = ends.and_then(|(first, last)| {
+            Some(self.diagnostics.sources.expand(first.pos..=last.pos, pos)?.0 - first.pos.0)
+        });
+        move |in_body| shift.map_or(pos, |shift| Pos(in_body.0 + shift))
     }
 
     fn expand_argument(

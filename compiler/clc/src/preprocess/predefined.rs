@@ -102,7 +102,7 @@ fn value(name: &str, options: &Options) -> Option<Cow<'static, str>> {
         _ if let Some(code) = name.strip_prefix("CLK_").and_then(image_format) => {
             code.to_string().into()
         }
-        _ => fixed_value(name)?.into(),
+        _ => fixed_value(name).or_else(|| gnu_value(name))?.into(),
     })
 }
 
@@ -155,14 +155,14 @@ fn fixed_value(name: &str) -> Option<&'static str> {
         "__STDC__" | "__LP64__" | "__cloison__" => "1",
         "__STDC_VERSION__" => "199901L",
         "NULL" => "((void*)0)",
-        "CHAR_BIT" | "__CHAR_BIT__" => "8",
+        "CHAR_BIT" => "8",
         "CHAR_MAX" | "SCHAR_MAX" => "127",
         "CHAR_MIN" | "SCHAR_MIN" => "(-128)",
         "UCHAR_MAX" => "255",
         "SHRT_MAX" => "32767",
         "SHRT_MIN" => "(-32768)",
         "USHRT_MAX" => "65535",
-        "INT_MAX" | "__INT_MAX__" | "FP_ILOGBNAN" => "2147483647",
+        "INT_MAX" | "FP_ILOGBNAN" => "2147483647",
         "INT_MIN" | "FP_ILOGB0" => "(-2147483647-1)",
         "UINT_MAX" => "0xffffffff",
         "LONG_MAX" => "0x7fffffffffffffffL",
@@ -174,7 +174,7 @@ fn fixed_value(name: &str) -> Option<&'static str> {
         "FLT_MAX_EXP" => "128",
         "FLT_MIN_10_EXP" => "(-37)",
         "FLT_MIN_EXP" => "(-125)",
-        "FLT_MAX" | "MAXFLOAT" | "__FLT_MAX__" => "0x1.fffffep127f",
+        "FLT_MAX" | "MAXFLOAT" => "0x1.fffffep127f",
         "FLT_MIN" => "0x1.0p-126f",
         "FLT_EPSILON" => "0x1.0p-23f",
         "DBL_DIG" => "15",
@@ -211,6 +211,29 @@ fn fixed_value(name: &str) -> Option<&'static str> {
         "CLK_FILTER_NEAREST" => "0x10",
         "CLK_FILTER_LINEAR" => "0x20",
         "ATOMIC_FLAG_INIT" => "0",
+        _ => return None,
+    })
+}
+
+/// The macros that GCC and Clang define in every language.
+fn gnu_value(name: &str) -> Option<&'static str> {
+    let name = name.strip_prefix("__")?.strip_suffix("__")?;
+    Some(match name {
+        "BYTE_ORDER" | "ORDER_LITTLE_ENDIAN" => "1234",
+        "ORDER_BIG_ENDIAN" => "4321",
+        "SIZEOF_SHORT" => "2",
+        "SIZEOF_INT" | "SIZEOF_FLOAT" => "4",
+        "SIZEOF_LONG" | "SIZEOF_DOUBLE" | "SIZEOF_POINTER" | "SIZEOF_SIZE_T" => "8",
+        "INT8_TYPE" => "signed char",
+        "UINT8_TYPE" => "unsigned char",
+        "INT16_TYPE" => "short",
+        "UINT16_TYPE" => "unsigned short",
+        "INT32_TYPE" => "int",
+        "UINT32_TYPE" => "unsigned int",
+        "INT64_TYPE" | "INTPTR_TYPE" | "PTRDIFF_TYPE" => "long",
+        "UINT64_TYPE" | "UINTPTR_TYPE" | "SIZE_TYPE" => "unsigned long",
+        "CHAR_BIT" | "SCHAR_MAX" | "SHRT_MAX" | "INT_MAX" | "LONG_MAX" => fixed_value(name)?,
+        _ if name.starts_with("FLT_") || name.starts_with("DBL_") => fixed_value(name)?,
         _ => return None,
     })
 }
