@@ -114,6 +114,20 @@ impl Arguments {
         self.extents.iter().copied().max().unwrap_or(0)
     }
 
+    /// Whether no two buffers overlap. Pixels and memory of unknown size may overlap anything.
+    pub(crate) fn are_distinct(&self) -> bool {
+        let ranges = || {
+            let args = self.shape.layout.offsets.iter().zip(&self.extents);
+            let args = args.map(|(&offset, &bytes)| (offset as usize / 8, bytes));
+            args.filter(|(word, bytes)| *bytes != 0 && !self.shape.locals.contains(word))
+                .map(|(word, bytes)| self.words[word]..self.words[word].saturating_add(bytes))
+        };
+        let overlaps = |(index, a): (usize, std::ops::Range<u64>)| {
+            a.end == u64::MAX || ranges().take(index).any(|b| a.start < b.end && b.start < a.end)
+        };
+        self.bindings.is_empty() && !ranges().enumerate().any(overlaps)
+    }
+
     pub(crate) fn local_bytes(&self) -> u64 {
         self.shape.locals.iter().fold(0, |sum, &word| self.words[word].saturating_add(sum))
     }

@@ -72,8 +72,14 @@ impl Launch {
         let largest_id =
             (0..3).map(|axis| offset[axis].saturating_add(global[axis])).fold(0, u64::max);
         let largest_buffer = arguments.largest_extent().max(data.size()).max(private_offset);
+        let distinct_buffers = facts.minds_overlap && arguments.are_distinct();
         let variant_of = |local_size| {
-            variants.ready(&Geometry { local_size, largest_id, largest_buffer }, timing).cloned()
+            variants
+                .ready(
+                    &Geometry { local_size, largest_id, largest_buffer, distinct_buffers },
+                    timing,
+                )
+                .cloned()
         };
         let variant = variant_of(first)?;
         let mut edges = Vec::new();

@@ -35,6 +35,7 @@ impl Kernel {
         let variants = self.variants(&self.arguments())?;
         let local_size = self.choose_local_size(variants, range);
         let geometry = Geometry {
+            distinct_buffers: true,
             local_size,
             largest_id: range.global.into_iter().fold(0, u64::max),
             largest_buffer: 0,

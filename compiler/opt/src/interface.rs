@@ -26,6 +26,8 @@ pub struct Geometry {
     pub largest_id: u64,
     /// The bytes in the largest object that the kernel can reach; `u64::MAX` if that is unknown.
     pub largest_buffer: u64,
+    /// No two arguments point into the same memory. Matters only with [`Facts::minds_overlap`].
+    pub distinct_buffers: bool,
 }
 
 /// What is known about a kernel before any code is made.
@@ -40,6 +42,10 @@ pub struct Facts {
     pub has_barriers: bool,
     pub uses_sub_groups: bool,
     pub prints: bool,
+    /// It asks for an id in y.
+    pub uses_rows: bool,
+    /// It runs faster if its buffers are known not to overlap.
+    pub minds_overlap: bool,
     /// With no loops, `instructions` bounds the work of one work-item.
     pub has_loops: bool,
     /// It may wait in a loop for another thread's write.

@@ -23,6 +23,7 @@ pub struct Plan {
     pub(crate) small_ids: bool,
     /// Every object is well below 2^31 bytes.
     pub(crate) small_buffers: bool,
+    pub(crate) distinct_buffers: bool,
 }
 
 fn power_dividing(number: u64, limit: u64) -> u64 {
@@ -39,7 +40,8 @@ impl Plan {
         let is_exact = is_flattened || target.thorough && facts.sees_groups;
         let exact = [x, y, z]
             .map(|size| if is_exact || size == 1 && facts.sees_groups { size as u32 } else { 0 });
-        let (length, rows) = if is_flattened { (x * y * z, 1) } else { (x, y) };
+        let (length, rows) =
+            if is_flattened { (x * y * z, 1) } else { (x, if facts.uses_rows { y } else { 1 }) };
         let span = if target.thorough { MAX_SPAN } else { (lanes * 4).clamp(8, MAX_SPAN) };
         let (row, divisor) = if facts.sees_groups {
             (1 << length.clamp(1, span).ilog2(), power_dividing(length, span))
@@ -53,6 +55,7 @@ impl Plan {
             divisors: [divisor as u8, power_dividing(rows, MAX_ROWS) as u8],
             small_ids: geometry.largest_id < SMALL,
             small_buffers: geometry.largest_buffer < SMALL,
+            distinct_buffers: facts.minds_overlap && geometry.distinct_buffers,
         }
     }
 }

@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 
 use crate::flow::Structure;
 use crate::scalar::{
-    Knowledge, convert_branches, hoist_invariants, inline, promote_slots, simplify, unroll,
+    Knowledge, convert_branches, gains_from_distinct_params, hoist_invariants, inline,
+    keep_in_registers, promote_slots, simplify, unroll,
 };
 use crate::{Error, Facts, Geometry, Lowered, MAX_PRIVATE_BYTES, Plan, Target, check, group};
 
@@ -77,6 +78,13 @@ pub(crate) fn optimise(func: &mut Function, module: &Module, knowledge: Knowledg
         }
     }
     hoist_invariants(func);
+    for _ in 0..MAX_ROUNDS {
+        if !keep_in_registers(func, knowledge.distinct_params) {
+            break;
+        }
+        simplify(func, module, knowledge);
+        hoist_invariants(func);
+    }
 }
 
 fn survey(func: &Function) -> Facts {
@@ -86,9 +94,12 @@ fn survey(func: &Function) -> Facts {
         may_spin: may_spin(func, &structure),
         ..Facts::default()
     };
+    facts.minds_overlap = gains_from_distinct_params(func, &structure);
     let mut is_counted = func.slots.table(false);
     for inst in func.insts() {
         facts.instructions += u32::from(func.ty(inst).lanes.max(1));
+        facts.uses_rows |=
+            matches!(func.op(inst), Op::WorkItem(Query::GlobalId | Query::LocalId, 1));
         match func.op(inst) {
             Op::Barrier => facts.has_barriers = true,
             Op::SubGroupBarrier | Op::SubGroupShuffle | Op::SubGroupBallot => {

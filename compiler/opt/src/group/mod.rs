@@ -12,7 +12,9 @@ use cloison_ir::{Function, Loc, Module};
 use self::inputs::Inputs;
 use self::private::PrivateLayout;
 use crate::scalar::{Knowledge, hoist_invariants, reassociate_addresses, simplify};
-use crate::vector::{Body, Choice, Limits, Setting, Tile, choose_tile, has_vectors, scalarise};
+use crate::vector::{
+    Body, Choice, Limits, Setting, Tile, choose_tile, has_vectors, join_fields, scalarise,
+};
 use crate::{Lowered, Plan, Prepared, Remark, Target, flow, prepare};
 
 /// Instructions that a region may grow to by running vectors side by side.
@@ -51,10 +53,14 @@ struct Job<'a> {
 pub fn lower(kernel: &Prepared, target: &Target, plan: &Plan) -> Lowered {
     let job = Job { kernel, target, plan };
     let mut func = kernel.function.clone();
-    let knowledge =
-        Knowledge { local_size: plan.exact, small_ids: plan.small_ids, ..Knowledge::default() };
+    let knowledge = Knowledge {
+        local_size: plan.exact,
+        small_ids: plan.small_ids,
+        distinct_params: plan.distinct_buffers,
+        bindings: &[],
+    };
     simplify(&mut func, &Module::default(), knowledge);
-    if plan.exact[0] != 0 {
+    if plan.exact[0] != 0 || plan.distinct_buffers {
         prepare::optimise(&mut func, &Module::default(), knowledge);
     }
     let inputs = inputs::bind(&mut func, &job);
@@ -155,6 +161,7 @@ impl Job<'_> {
 
     fn schedule(&self, mut func: Function, mut inputs: Inputs, keeps_vectors: bool) -> Schedule {
         if !keeps_vectors {
+            join_fields(&mut func);
             scalarise(&mut func);
         }
         let mut private = private::place_slots(&mut func, &mut inputs, !keeps_vectors);

@@ -21,6 +21,8 @@ pub struct Knowledge<'a> {
     /// For each dimension the local size, or 0.
     pub local_size: [u32; 3],
     pub small_ids: bool,
+    /// No two parameters point into the same memory.
+    pub distinct_params: bool,
 }
 
 pub fn simplify(func: &mut Function, module: &Module, knowledge: Knowledge) {

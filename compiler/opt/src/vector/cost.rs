@@ -58,20 +58,27 @@ pub fn choose_tile(body: &Body, setting: Setting, limits: Limits, target: &Targe
     }
     let tall = (limits.rows > 1).then(|| analyse(Tile { across: 2, rows: 2, ..one_vector }));
     let mut best = (Tile::SINGLE, estimate(Tile::SINGLE, &flat));
-    for parts in
-        [1, 2, 4, MAX_PARTS].into_iter().filter(|&parts| parts == 1 || parts * size <= limits.size)
-    {
-        let mut threshold = best.1 * if best.0 == Tile::SINGLE { 1.0 } else { WORTHWHILE };
-        for rows in [1, 2, 4].into_iter().filter(|&rows| rows <= parts.min(limits.rows)) {
-            let tile = Tile { across: parts / rows, rows, ..one_vector };
-            let divergence = tall.as_ref().filter(|_| rows > 1).unwrap_or(&flat);
-            let has_masks =
-                || body.structure.order.iter().any(|&block| divergence.is_masked(block));
-            let fits = tile.span() <= limits.span && tile.span() as u64 <= divergence.max_span;
-            if fits && tile.span() > 1 && (tile.lanes > 1 || !has_masks()) {
+    // Work-items that stay scalar can still run side by side, which hides latency.
+    for lanes in [1, limits.lanes].into_iter().skip(usize::from(limits.lanes == 1)) {
+        let mut so_far = if lanes == 1 { best.1 } else { f64::MAX };
+        for parts in [1, 2, 4, MAX_PARTS]
+            .into_iter()
+            .filter(|&parts| parts == 1 || parts * size <= limits.size)
+        {
+            let mut threshold = so_far * WORTHWHILE;
+            for rows in [1, 2, 4].into_iter().filter(|&rows| rows <= parts.min(limits.rows)) {
+                let tile = Tile { lanes, across: parts / rows, rows };
+                let divergence = tall.as_ref().filter(|_| rows > 1).unwrap_or(&flat);
+                let has_masks =
+                    || body.structure.order.iter().any(|&block| divergence.is_masked(block));
+                let fits = tile.span() <= limits.span && tile.span() as u64 <= divergence.max_span;
+                if !fits || tile.span() == 1 || lanes == 1 && has_masks() {
+                    continue;
+                }
                 let cycles = estimate(tile, divergence);
                 if cycles < threshold {
-                    (best, threshold) = ((tile, cycles), cycles * 0.98);
+                    (so_far, threshold) = (cycles, cycles * 0.98);
+                    best = if cycles < best.1 { (tile, cycles) } else { best };
                 }
             }
         }
@@ -100,6 +107,11 @@ struct Level {
     carried: f64,
     /// Work-items leave it at different times.
     is_divergent: bool,
+    /// How many masks are alive at once.
+    masks: f64,
+    /// What it uses from outside, and the parameters that collect what leaves it.
+    invariant: Vec<Value>,
+    leaving: Vec<Value>,
 }
 
 impl Profile {
@@ -146,7 +158,29 @@ impl Profile {
             if let Some(this) = structure.loops.get(id) {
                 level.carried = arriving.1.max(0.0);
                 let waiting = |block| divergence.blocks[block].waiting.len();
-                level.is_divergent = waiting(this.header) > waiting(structure.preheader(id));
+                let outside = waiting(structure.preheader(id));
+                level.is_divergent = waiting(this.header) > outside;
+                level.masks = level
+                    .blocks
+                    .iter()
+                    .map(|&block| waiting(block).saturating_sub(outside))
+                    .max()
+                    .unwrap_or(0) as f64;
+                let exits = divergence.blocks[this.header].waiting.iter().filter(|exit| {
+                    !divergence.blocks[structure.preheader(id)].waiting.contains(exit)
+                });
+                level.leaving =
+                    exits.flat_map(|&exit| func.blocks[exit].params.iter().copied()).collect();
+                let used = level
+                    .blocks
+                    .iter()
+                    .flat_map(|&block| &func.blocks[block].insts)
+                    .flat_map(|&inst| func.values[inst].args.iter().copied());
+                level.invariant = used
+                    .filter(|&value| ready[value].0 != id && !func.op(value).is_floating())
+                    .collect();
+                level.invariant.sort_unstable();
+                level.invariant.dedup();
             }
         }
         Self { levels, last_use }
@@ -200,7 +234,7 @@ impl Estimate<'_> {
     fn level(&self, level: &Level, is_loop: bool) -> f64 {
         let func = &self.body.func;
         let is_single = self.tile == Tile::SINGLE;
-        let (mut busy, mut live, mut most_live) = (1.0, 0.0, 0.0f64);
+        let (mut busy, mut live, mut most_live) = (1.0, self.held(level), 0.0f64);
         let positions: usize =
             level.blocks.iter().map(|&block| func.blocks[block].insts.len() + 1).sum();
         let mut dying = vec![0.0; positions + 2];
@@ -234,6 +268,14 @@ impl Estimate<'_> {
         busy += excess * 0.5 + busy * 0.8 * excess / most_live.max(1.0);
         let unhidden = level.longest * (busy * 2.5 / WINDOW).min(1.0);
         busy.max(level.carried).max(unhidden)
+    }
+
+    /// Registers that are taken throughout a level: masks, and values that come in or wait to go out.
+    fn held(&self, level: &Level) -> f64 {
+        let masks = if self.tile.lanes > 1 { level.masks * self.tile.parts() as f64 } else { 0.0 };
+        let sum = |values: &[Value]| values.iter().map(|&value| self.registers(value)).sum::<f64>();
+        // What is only read can be an operand in memory.
+        masks + sum(&level.leaving) + 0.3 * sum(&level.invariant)
     }
 
     fn shape(&self, value: Value) -> Shape {
@@ -334,9 +376,12 @@ impl Estimate<'_> {
             Pattern::Adjacent => whole * if is_masked { 1.2 } else { 0.5 },
             Pattern::Dense => whole * 2.0 + if is_masked { fields * lanes * 0.5 } else { 1.0 },
             Pattern::Quads => whole * 2.0 + lanes * if is_masked { fields } else { 0.4 },
-            Pattern::Scattered if is_masked => fields * lanes * 2.0,
+            Pattern::Scattered if is_masked => fields * lanes * 2.2,
             Pattern::Scattered => fields * lanes * if address.is_varying() { 1.0 } else { 0.7 },
         };
-        rows * (lines + each * self.tile.across as f64)
+        // Each work-item that walks a row of its own keeps a cache line in use, often in the same set.
+        let has_many_streams =
+            is_loop && !is_shared && space == Space::Global && self.tile.span() > 8;
+        rows * (lines + each * self.tile.across as f64 * if has_many_streams { 1.5 } else { 1.0 })
     }
 }

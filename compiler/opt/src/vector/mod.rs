@@ -6,6 +6,7 @@
 mod cost;
 mod divergence;
 mod emit;
+mod records;
 mod scalarise;
 mod shape;
 mod speculate;
@@ -13,6 +14,7 @@ mod speculate;
 pub use cost::{Choice, Limits, choose_tile};
 pub use divergence::{Divergence, Setting};
 pub use emit::{Place, emit_tile};
+pub use records::join_fields;
 pub use scalarise::{has_vectors, scalarise};
 pub use shape::Shape;
 

@@ -53,7 +53,15 @@ pub fn offer(
     let has_steady_bound = is_steady(inst.args[1 - moving]);
     let offer = |bet, x, max_span| Some(Offer { bet, shape: Shape { x, by_row }, max_span });
     let periodic = |bet, period: Option<u64>| {
-        let max_span = period.map_or(u64::MAX, |period| period / stride.unsigned_abs());
+        // Run-time divisors are mostly widths, while run-time masks and shifts pass through every power of two.
+        let is_division =
+            matches!(inst.op, Op::Binary(BinOp::UDiv | BinOp::SDiv | BinOp::URem | BinOp::SRem));
+        let unknown = if is_division {
+            u64::MAX
+        } else {
+            u64::from(lanes.max(2)) * if is_steady(b) { 4 } else { 1 }
+        };
+        let max_span = period.map_or(unknown, |period| period / stride.unsigned_abs());
         let x = if bet == Bet::SamePeriod { shape(a).x } else { AlongX::Uniform };
         offer(bet, x, max_span)
             .filter(|_| moving == 0 && stride > 0 && max_span >= lanes.max(2).into())

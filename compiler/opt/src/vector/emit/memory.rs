@@ -1,6 +1,6 @@
 //! Loads and stores. A vector of the source counts as one value for each of its lanes, its fields.
 
-use cloison_ir::{Access, Inst, Op, Scalar, Type, Value};
+use cloison_ir::{Access, Inst, Op, Scalar, Space, Type, Value};
 
 use super::address::Addresses;
 use super::{Emitter, Wide};
@@ -37,7 +37,7 @@ impl Pattern {
 }
 
 impl Emitter<'_> {
-    fn part_mask(&mut self, part: usize) -> Value {
+    pub(super) fn part_mask(&mut self, part: usize) -> Value {
         match &self.mask {
             Some(mask) => mask[part],
             None => self.b.constant(self.widen(Type::BOOL), 1),
@@ -172,6 +172,9 @@ impl Emitter<'_> {
             return Wide::default();
         }
         let pattern = Pattern::of(ty, self.shape(pointer).stride(), self.tile.lanes, true);
+        if self.mask.is_some() && self.is_own_memory(access, pattern) {
+            return self.blend_store(pointer, stored, access);
+        }
         let store_all = |this: &mut Self| {
             for part in 0..this.tile.parts() {
                 let vectors: Vec<Value> =
@@ -194,6 +197,23 @@ impl Emitter<'_> {
         }
         if pattern == Pattern::Scattered {
             self.remark("this store is a scatter: neighbouring work-items write far apart, or at addresses that are not known to be adjacent");
+        }
+        Wide::default()
+    }
+
+    /// Whether even the lanes that are masked off point into private memory of this thread.
+    fn is_own_memory(&self, access: Access, pattern: Pattern) -> bool {
+        access.space == Space::Private && pattern == Pattern::Adjacent && self.tile.rows == 1
+    }
+
+    fn blend_store(&mut self, pointer: Value, stored: Value, access: Access) -> Wide {
+        for part in 0..self.tile.parts() {
+            let (addresses, new, mask) =
+                (self.addresses(pointer, part), self.vector(stored, part), self.part_mask(part));
+            let first = self.lane_address(addresses, 0);
+            let old = self.b.load(self.b.ty(new), first, access);
+            let blended = self.b.select(mask, new, old);
+            self.b.store(first, blended, access);
         }
         Wide::default()
     }

@@ -7,9 +7,27 @@ use cloison_ir::*;
 use super::address::Addresses;
 use super::{Emitter, Wide};
 
+fn combiner(op: AtomicOp) -> Option<BinOp> {
+    Some(match op {
+        AtomicOp::Load | AtomicOp::Store | AtomicOp::Xchg | AtomicOp::CmpXchg => return None,
+        AtomicOp::Add => BinOp::Add,
+        AtomicOp::Sub => BinOp::Sub,
+        AtomicOp::And => BinOp::And,
+        AtomicOp::Or => BinOp::Or,
+        AtomicOp::Xor => BinOp::Xor,
+        AtomicOp::SMin => BinOp::SMin,
+        AtomicOp::SMax => BinOp::SMax,
+        AtomicOp::UMin => BinOp::UMin,
+        AtomicOp::UMax => BinOp::UMax,
+    })
+}
+
 impl Emitter<'_> {
     pub(super) fn per_item(&mut self, value: Value) -> Wide {
         let inst = self.inst(value);
+        if let Some(combined) = self.shared_atomic(inst) {
+            return combined;
+        }
         self.remark("this runs for one work-item at a time");
         let run_all = |this: &mut Self| {
             (0..this.tile.parts()).filter_map(|part| this.per_lane(inst, part)).collect()
@@ -20,6 +38,41 @@ impl Emitter<'_> {
         } else {
             Wide { bases: results, ..Wide::default() }
         }
+    }
+
+    /// Updates one counter once for the whole tile; each work-item sees what those before it added.
+    fn shared_atomic(&mut self, inst: &Inst) -> Option<Wide> {
+        let Op::Atomic(op, ..) = inst.op else { return None };
+        let combine = combiner(op)
+            .filter(|_| self.shape(inst.args[0]).is_uniform() && self.tile.span() > 1)?;
+        let ones = inst.ty.scalar.mask();
+        let (gather, neutral) = match combine {
+            BinOp::Sub => (BinOp::Add, 0),
+            BinOp::And | BinOp::UMin => (combine, ones),
+            BinOp::SMin => (combine, ones / 2),
+            BinOp::SMax => (combine, ones / 2 + 1),
+            _ => (combine, 0),
+        };
+        let neutrals = self.b.constant(self.widen(inst.ty), neutral);
+        let mut totals = vec![self.b.constant(inst.ty, neutral)];
+        for part in 0..self.tile.parts() {
+            let (operands, mask) = (self.vector(inst.args[1], part), self.part_mask(part));
+            let operands = self.b.select(mask, operands, neutrals);
+            for lane in 0..self.tile.lanes {
+                let operand = self.b.extract(operands, lane);
+                totals.push(self.b.binary(gather, totals[totals.len() - 1], operand));
+            }
+        }
+        let args = [self.base(inst.args[0], 0), totals.pop()?];
+        let old = self.scalar_effect(inst, args[..].into());
+        let seen = |before: &[Value]| {
+            let (old, before) = (self.b.splat(old, self.tile.lanes), self.b.build(before));
+            self.b.binary(combine, old, before)
+        };
+        Some(Wide {
+            vectors: totals.chunks(self.tile.lanes.into()).map(seen).collect(),
+            ..Wide::default()
+        })
     }
 
     fn per_lane(&mut self, inst: &Inst, part: usize) -> Option<Value> {
@@ -85,20 +138,10 @@ impl Emitter<'_> {
         let ty = if op == AtomicOp::Store { self.b.ty(args[1]) } else { inst.ty };
         let access = Access::new(space, ty.bytes());
         let old = self.b.load(ty, args[0], access);
-        let combine = match op {
-            AtomicOp::Load => return old,
-            AtomicOp::Store | AtomicOp::Xchg | AtomicOp::CmpXchg => None,
-            AtomicOp::Add => Some(BinOp::Add),
-            AtomicOp::Sub => Some(BinOp::Sub),
-            AtomicOp::And => Some(BinOp::And),
-            AtomicOp::Or => Some(BinOp::Or),
-            AtomicOp::Xor => Some(BinOp::Xor),
-            AtomicOp::SMin => Some(BinOp::SMin),
-            AtomicOp::SMax => Some(BinOp::SMax),
-            AtomicOp::UMin => Some(BinOp::UMin),
-            AtomicOp::UMax => Some(BinOp::UMax),
-        };
-        let new = match combine {
+        if op == AtomicOp::Load {
+            return old;
+        }
+        let new = match combiner(op) {
             Some(op) => self.b.binary(op, old, args[1]),
             None if op == AtomicOp::CmpXchg => {
                 let matches = self.b.icmp(IntCond::Eq, old, args[1]);

@@ -1,0 +1,233 @@
+//! Keeps memory that a loop reaches at one address in a register: read once before the loop and,
+//! if the loop writes it, stored once after it.
+
+use cloison_ir::*;
+
+use crate::edit::{rewrite, with_builder};
+use crate::flow::{LoopId, Structure, canonicalise, definitions};
+use crate::fold::split_offset;
+
+/// Loops with more accesses are left alone, since each pair is compared.
+const MAX_ACCESSES: usize = 96;
+
+#[derive(Clone, Copy)]
+struct Touch {
+    inst: Value,
+    block: Block,
+    pointer: Value,
+    ty: Type,
+    access: Access,
+    writes: bool,
+}
+
+/// An address that can live in a variable during one loop.
+struct Cell {
+    touches: Vec<Touch>,
+}
+
+struct Finder<'a> {
+    func: &'a Function,
+    structure: &'a Structure,
+    home: Arena<Value, Option<Block>>,
+    /// No two of the kernel's arguments point into the same memory.
+    distinct_params: bool,
+}
+
+impl Finder<'_> {
+    /// The object that a pointer came from, if that is known.
+    fn object(&self, mut pointer: Value) -> Option<(Op, Option<Value>)> {
+        while self.func.op(pointer) == Op::PtrAdd {
+            pointer = self.func.values[pointer].args[0];
+        }
+        match self.func.op(pointer) {
+            op @ (Op::SlotAddr(_) | Op::GlobalAddr(_)) => Some((op, None)),
+            Op::Param if self.home[pointer] == Some(Function::ENTRY) => {
+                Some((Op::Param, Some(pointer)))
+            }
+            _ => None,
+        }
+    }
+
+    fn may_overlap(&self, a: &Touch, b: &Touch) -> bool {
+        let spaces = [a.access.space, b.access.space];
+        if spaces[0] != spaces[1] && !spaces.contains(&Space::Generic) {
+            return false;
+        }
+        let [(first, at), (second, other_at)] =
+            [a, b].map(|touch| split_offset(self.func, touch.pointer));
+        match (self.object(first), self.object(second)) {
+            _ if first == second => (1 - i64::from(b.ty.bytes())..a.ty.bytes().into())
+                .contains(&other_at.wrapping_sub(at)),
+            (Some(x), Some(y)) if x != y => x.1.is_some() && y.1.is_some() && !self.distinct_params,
+            _ => true,
+        }
+    }
+
+    /// Gives nothing if the loop does more to memory than plain loads and stores.
+    fn touches(&self, id: LoopId) -> Option<Vec<Touch>> {
+        let mut touches = Vec::new();
+        for &block in self.structure.blocks(id) {
+            for &inst in &self.func.blocks[block].insts {
+                let Inst { op, ty, ref args, .. } = self.func.values[inst];
+                let (access, ty, writes) = match op {
+                    Op::Load(access) if !access.volatile => (access, ty, false),
+                    Op::Store(access) if !access.volatile => (access, self.func.ty(args[1]), true),
+                    _ if op.has_effect() => return None,
+                    _ => continue,
+                };
+                touches.push(Touch { inst, block, pointer: args[0], ty, access, writes });
+            }
+        }
+        (touches.len() <= MAX_ACCESSES).then_some(touches)
+    }
+
+    /// The loop tests a pure condition first and leaves nowhere else, so whether its body runs at all
+    /// can be asked beforehand.
+    fn is_counted(&self, id: LoopId) -> bool {
+        let blocks = self.structure.blocks(id);
+        let leaves = |&block: &Block| {
+            self.func.blocks[block]
+                .terminator
+                .successors()
+                .any(|to| !self.structure.contains(id, to))
+        };
+        let header = &self.func.blocks[blocks[0]];
+        leaves(&blocks[0])
+            && !blocks[1..].iter().any(leaves)
+            && header.insts.iter().all(|&inst| !self.func.op(inst).has_effect())
+    }
+
+    fn cells(&self, id: LoopId) -> Vec<Cell> {
+        let touches = self.touches(id).unwrap_or_default();
+        let (header, latch) = (self.structure.loops[id].header, self.structure.latch(id));
+        let mut cells: Vec<Cell> = Vec::new();
+        for first in &touches {
+            let is_invariant =
+                self.home[first.pointer].is_none_or(|block| !self.structure.contains(id, block));
+            if !is_invariant || cells.iter().any(|cell| cell.touches[0].pointer == first.pointer) {
+                continue;
+            }
+            let is_same = |touch: &Touch| touch.pointer == first.pointer && touch.ty == first.ty;
+            let (own, others): (Vec<Touch>, Vec<Touch>) =
+                touches.iter().partition(|touch| is_same(touch));
+            let writes = own.iter().any(|touch| touch.writes);
+            let is_alone = !others
+                .iter()
+                .any(|other| (writes || other.writes) && self.may_overlap(first, other));
+            let always_runs = |touch: &Touch| {
+                touch.writes == writes && self.structure.dominators.dominates(touch.block, latch)
+            };
+            let is_safe = !writes && first.block == header
+                || own.iter().any(always_runs) && self.is_counted(id);
+            if is_alone && is_safe {
+                cells.push(Cell { touches: own });
+            }
+        }
+        cells
+    }
+}
+
+/// Whether knowing that the arguments do not overlap would keep more in registers.
+pub fn gains_from_distinct_params(func: &Function, structure: &Structure) -> bool {
+    let count = |distinct_params| {
+        let finder = Finder { func, structure, home: definitions(func), distinct_params };
+        (0..structure.loops.len()).map(|id| finder.cells(id).len()).sum::<usize>()
+    };
+    !structure.loops.is_empty() && count(true) > count(false)
+}
+
+/// Expects invariant addresses to be hoisted. Handles the innermost loops that gain; returns whether any did.
+pub fn keep_in_registers(func: &mut Function, distinct_params: bool) -> bool {
+    let structure = canonicalise(func);
+    let finder = Finder { func, structure: &structure, home: definitions(func), distinct_params };
+    let mut is_stale = vec![false; structure.loops.len()];
+    let mut work = Vec::new();
+    for id in 0..structure.loops.len() {
+        let cells = if is_stale[id] { Vec::new() } else { finder.cells(id) };
+        if let Some(parent) = structure.loops[id].parent {
+            is_stale[parent] |= is_stale[id] || !cells.is_empty();
+        }
+        work.extend((!cells.is_empty()).then_some((id, cells)));
+    }
+    if work.is_empty() {
+        return false;
+    }
+    let mut vars = func.values.table(None);
+    with_builder(func, |b| {
+        for (id, cells) in &work {
+            let own: Vec<Var> = cells.iter().map(|cell| b.new_var(cell.touches[0].ty)).collect();
+            for (cell, &var) in cells.iter().zip(&own) {
+                cell.touches.iter().for_each(|touch| vars[touch.inst] = Some(var));
+            }
+            surround(b, &structure, *id, cells, &own);
+        }
+    });
+    rewrite(func, |b, inst| {
+        let var = (*vars.get(inst)?)?;
+        let Some(&stored) = b.func.values[inst].args.get(1) else { return Some(b.get(var)) };
+        b.set(var, stored);
+        Some(inst)
+    });
+    ssa::construct(func);
+    true
+}
+
+/// Loads the cells before the loop and stores them behind it, unless the loop's body never runs.
+fn surround(b: &mut Builder, structure: &Structure, id: LoopId, cells: &[Cell], vars: &[Var]) {
+    let header = structure.loops[id].header;
+    b.switch_to(structure.preheader(id));
+    let entry = b.func.blocks[b.block].terminator.edges()[0].clone();
+    let in_header = |cell: &Cell| cell.touches[0].block == header;
+    let load = |b: &mut Builder, from_header: bool| {
+        for (cell, &var) in
+            cells.iter().zip(vars).filter(|(cell, _)| in_header(cell) == from_header)
+        {
+            let Touch { inst, pointer, ty, access, .. } = cell.touches[0];
+            b.loc = b.func.values[inst].loc;
+            let value = b.load(ty, pointer, access);
+            b.set(var, value);
+        }
+    };
+    load(b, true);
+    let is_written = |cell: &Cell| cell.touches.iter().any(|touch| touch.writes);
+    let data = b.func.blocks[header].clone();
+    let (Terminator::Branch(condition, mut edges), true) =
+        (data.terminator, cells.iter().any(|cell| !in_header(cell) || is_written(cell)))
+    else {
+        return;
+    };
+
+    let mut at_first: rustc_hash::FxHashMap<Value, Value> =
+        data.params.into_iter().zip(entry.args.iter().copied()).collect();
+    for inst in data.insts {
+        let mut copy = b.func.values[inst].clone();
+        copy.args.iter_mut().for_each(|arg| *arg = *at_first.get(arg).unwrap_or(arg));
+        at_first.insert(inst, b.func.append(b.block, copy));
+    }
+    let exit = usize::from(structure.contains(id, edges[0].target));
+    let holds = *at_first.get(&condition).unwrap_or(&condition);
+    let runs = if exit == 1 { holds } else { b.unary(UnOp::Not, holds) };
+    if_then(b, runs, entry, |b| load(b, false));
+
+    if cells.iter().any(is_written) {
+        let behind = b.new_block();
+        b.switch_to(behind);
+        if_then(b, runs, std::mem::replace(&mut edges[exit], behind.into()), |b| {
+            for (cell, &var) in cells.iter().zip(vars).filter(|(cell, _)| is_written(cell)) {
+                let value = b.get(var);
+                b.store(cell.touches[0].pointer, value, cell.touches[0].access);
+            }
+        });
+        b.func.blocks[header].terminator = Terminator::Branch(condition, edges);
+    }
+}
+
+fn if_then(b: &mut Builder, condition: Value, onward: Edge, code: impl FnOnce(&mut Builder)) {
+    let [then, join] = [b.new_block(), b.new_block()];
+    b.branch(condition, then, join);
+    b.switch_to(then);
+    code(b);
+    b.jump(join);
+    b.switch_to(join);
+    b.jump(onward);
+}
