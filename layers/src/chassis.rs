@@ -84,7 +84,7 @@ pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
 }
 
 #[inline(never)]
-fn enter(call: &mut Call) -> usize {
+fn enter(call: &Call) -> usize {
     let errcode = call.signature().errcode.map(|index| call.word(index));
     let outcome = thread::with(|thread| {
         // What a vendor calls from inside a call is its own business.
@@ -92,9 +92,11 @@ fn enter(call: &mut Call) -> usize {
             return forward(call);
         };
         let mode = thread.switch_to(Mode::Vendor);
-        let (original, forwarded) = (call.clone(), Cell::new(None));
-        let outcome = guarded(|| layers.run(call, &forwarded));
-        let outcome = outcome.or(forwarded.get()).unwrap_or_else(|| forward(&original));
+        let forwarded = Cell::new(None);
+        let outcome = guarded(|| {
+            layers.shortcut(call, thread).unwrap_or_else(|| layers.run(call, &forwarded))
+        });
+        let outcome = outcome.or(forwarded.get()).unwrap_or_else(|| forward(call));
         thread.switch_to(if mode == Mode::Unknown { Mode::Application } else { mode });
         outcome
     });
@@ -109,8 +111,14 @@ fn enter(call: &mut Call) -> usize {
 
 impl Layers {
     #[inline]
-    fn run(&self, call: &mut Call, forwarded: &Cell<Option<Outcome>>) -> Outcome {
-        let vendor = |call: &mut Call| {
+    fn shortcut(&self, call: &Call, thread: &thread::Thread) -> Option<Outcome> {
+        let applies = call.function == Function::clSetKernelArg && self.tracer.is_none();
+        self.validator.as_ref().filter(|_| applies)?.set_argument_quickly(call, thread)
+    }
+
+    #[inline(never)]
+    fn run(&self, call: &Call, forwarded: &Cell<Option<Outcome>>) -> Outcome {
+        let vendor = |call: &Call| {
             let outcome = match &self.tracer {
                 Some(tracer) => tracer.time_on_device(call),
                 None => forward(call),
@@ -118,7 +126,7 @@ impl Layers {
             forwarded.set(Some(outcome));
             outcome
         };
-        let validated = |call: &mut Call| match &self.validator {
+        let validated = |call: &Call| match &self.validator {
             Some(validator) => validator.intercept(call, &vendor),
             None => vendor(call),
         };
@@ -166,8 +174,8 @@ macro_rules! define_shims {
                 $name: next.$name.map(|_| {
                     #[allow(clippy::unused_unit)]
                     unsafe extern "system" fn shim($($arg: $type),*) -> $ret {
-                        let mut call = Call::new(Function::$name, [$($arg.into_word()),*]);
-                        Word::from_word(enter(&mut call) as u64)
+                        let call = Call::new(Function::$name, [$($arg.into_word()),*]);
+                        Word::from_word(enter(&call) as u64)
                     }
                     shim as fns::$name
                 }),

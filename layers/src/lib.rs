@@ -15,6 +15,7 @@ mod chassis;
 mod checks;
 mod findings;
 mod memory;
+mod shadow;
 mod signature;
 mod stack;
 mod thread;

@@ -40,7 +40,12 @@ pub fn is_readable(start: usize, size: usize) -> bool {
     if size == 0 || is_on_live_stack(&(start..end)) {
         return true;
     }
-    if size > PAGE {
+    is_readable_off_stack(start, end)
+}
+
+#[inline(never)]
+fn is_readable_off_stack(start: usize, end: usize) -> bool {
+    if end - start > PAGE {
         return first_obstacle(start..end, false).is_none();
     }
     [start / PAGE, (end - 1) / PAGE].into_iter().all(|page| {

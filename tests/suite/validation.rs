@@ -167,6 +167,18 @@ fn a_vendors_faults_are_laid_at_its_door() {
 }
 
 #[test]
+fn a_late_store_is_seen_and_survived_where_mappings_are_copies() {
+    let sandbox = Sandbox::new().with_pocl();
+    let layer = Build::library("validation/faulty_layer.c", "libfaulty.so").finish();
+    for (twin, expected) in [("good", None), ("bad", Some("map/store-after-unmap"))] {
+        let run =
+            unwatched(&sandbox, "misuse", "store_after_unmap", twin).env("OPENCL_LAYERS", &layer);
+        let (outcome, found) = findings(&sandbox, run.env("FAULT", "copied_maps"));
+        assert!(outcome.status.success() && ids(&found) == Vec::from_iter(expected), "{outcome}");
+    }
+}
+
+#[test]
 fn the_layers_load_under_the_system_loader_and_over_other_layers() {
     let sandbox = Sandbox::new().with_pocl();
     let other = Build::library("validation/faulty_layer.c", "libfaulty.so").finish();

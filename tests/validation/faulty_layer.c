@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static cl_icd_dispatch next, table;
 static pthread_mutex_t outer = PTHREAD_MUTEX_INITIALIZER, inner = PTHREAD_MUTEX_INITIALIZER;
@@ -64,6 +65,26 @@ static cl_int set_callback(cl_event e, cl_int status, void (*notify)(cl_event, c
     return CL_SUCCESS;
 }
 
+/* No fault: as on a GPU, a mapping is a copy, which is gone after the unmap. One at a time. */
+static void *mapped;
+static size_t mapped_size;
+
+static void *map_copy(cl_command_queue q, cl_mem m, cl_bool blocking, cl_map_flags flags, size_t offset,
+                      size_t size, cl_uint count, const cl_event *list, cl_event *event, cl_int *err)
+{
+    mapped = next.clEnqueueMapBuffer(q, m, blocking, flags, offset, size, count, list, event, err);
+    mapped_size = size;
+    return memcpy(mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), mapped, size);
+}
+
+static cl_int unmap_copy(cl_command_queue q, cl_mem m, void *copy, cl_uint count, const cl_event *list,
+                         cl_event *event)
+{
+    memcpy(mapped, copy, mapped_size);
+    munmap(copy, mapped_size);
+    return next.clEnqueueUnmapMemObject(q, m, mapped, count, list, event);
+}
+
 cl_int clGetLayerInfo(cl_layer_info name, size_t size, void *value, size_t *size_ret)
 {
     cl_layer_api_version version = CL_LAYER_API_VERSION_100;
@@ -87,6 +108,8 @@ cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *count_
     table.clEnqueueMarkerWithWaitList = marker;
     table.clGetEventInfo = event_info;
     table.clSetEventCallback = set_callback;
+    if (is("copied_maps"))
+        table.clEnqueueMapBuffer = map_copy, table.clEnqueueUnmapMemObject = unmap_copy;
     *table_ret = &table;
     return CL_SUCCESS;
 }

@@ -109,6 +109,15 @@ impl Checker<'_> {
         {
             let stamp = order.enqueue(lanes, &mut work.after, ordering);
             let (gates, kernel) = (work.after.gates.clone(), work.kernel.take());
+            // Until it has ended, a map may write to the memory that it has returned.
+            if let Some((_, mapping)) =
+                work.mapping.as_ref().filter(|_| !self.plan.blocks && outcome.value != 0)
+            {
+                work.host.push((
+                    Region::linear(outcome.value, mapping.region.bounds().len()),
+                    Effect::MayWrite,
+                ));
+            }
             self.record_command(
                 &mut work,
                 &Command { stamp, gates, origin: self.origin(), queue, kernel },

@@ -144,13 +144,10 @@ impl Checker<'_> {
 
     /// Whether commands, rather than the host, could be what changes some host memory.
     pub(super) fn device_may_write(&self, range: &Range<usize>) -> bool {
-        let Tracker { transfers, backings, .. } = &*self.tracker;
-        let backing = backings.range(..(range.end, 0)).next_back();
+        let backing = self.tracker.backings.range(..(range.end, 0)).next_back();
         self.tracker.allocation_at(range.start).is_some()
             || backing.is_some_and(|(_, &end)| end > range.start)
-            || transfers
-                .iter()
-                .any(|it| it.effect != Effect::Reads && intersect(&it.region.bounds(), range))
+            || self.tracker.is_destination(range)
     }
 
     /// Before a wait, looks for commands that use stack frames which have since returned.
@@ -191,7 +188,7 @@ impl Checker<'_> {
         twins.into_iter().for_each(|twin| self.tracker.storage(twin).seals.clear());
         self.tracker.backings.insert((range.start, storage), range.end);
         let storage = self.tracker.storage(storage);
-        storage.seals.extend(contents.map(|contents| Seal { contents, origin }));
+        storage.seals.extend(contents.map(|contents| Seal { contents, origin, _shadow: None }));
         storage.backing = Some(Backing { range, freed: None });
     }
 

@@ -13,6 +13,13 @@ impl Checker<'_> {
         require!(self, size != 0, InvalidValue, CL_INVALID_VALUE, "size", "size is 0");
         let (mem, bytes) = self.buffer_part(1, offset, size)?;
         self.ask_whether_maps_are_in_place()?;
+        // Pinned memory is mapped for its address, and a late copy would miss a late map's data.
+        self.plan.wants_shadow = self.maps_in_place(self.call.word(1)) == Some(false)
+            && self.plan.blocks
+            && size <= MAX_BYTES_FOR_AN_ITEM
+            && self.call.arguments[3] != CL_MAP_READ
+            && mem.flags & CL_MEM_ALLOC_HOST_PTR == 0
+            && self.tracker.storage(mem.storage).backing.is_none();
         self.map_object(&mem, bytes)
     }
 
@@ -90,14 +97,22 @@ impl Checker<'_> {
                 self.finding(Rule::OverlappingMaps, message).note("they were mapped here", site),
             );
         }
-        let mapping =
-            Mapping { handle, pointer: 0, region, writable, origin: self.origin(), contents: None };
+        let mapping = Mapping {
+            handle,
+            pointer: 0,
+            region,
+            writable,
+            origin: self.origin(),
+            contents: None,
+            shadow: None,
+        };
         self.work().mapping = Some((storage, mapping));
         self.work().uses.push(Use { handle, storage, region, effect });
         Ok(())
     }
 
     pub(super) fn record_mapping(&mut self, storage: Serial, mut mapping: Mapping, pointer: usize) {
+        mapping.shadow = self.plan.shadow.take();
         let is_svm = self.call.function == Function::clEnqueueSVMMap;
         mapping.pointer = if is_svm { self.call.named("svm_ptr") } else { pointer };
         let range = mapping.pointer..mapping.pointer.saturating_add(mapping.region.bounds().len());
@@ -143,6 +158,7 @@ impl Checker<'_> {
             return self.refuse_unmap(handle, storage, pointer, name);
         };
         let (region, writable, site) = (mapping.region, mapping.writable, mapping.origin.site);
+        self.plan.shadow = mapping.shadow.clone();
         if mapping.contents.as_ref().and_then(Fingerprint::has_changed) == Some(true) {
             let object = self.tracker.describe(handle);
             let message =
@@ -152,6 +168,8 @@ impl Checker<'_> {
             );
         }
         let effect = if writable { Effect::Writes } else { Effect::Reads };
+        self.plan.mapping_awaits_data =
+            self.tracker.is_destination(&(pointer..pointer.saturating_add(region.bounds().len())));
         self.work().unmapping = Some((storage, pointer));
         self.work().uses.push(Use { handle, storage, region, effect });
         Ok(())
@@ -191,12 +209,14 @@ impl Checker<'_> {
     /// Ends a mapping. Where its pointer stays the object's own memory, that is sealed.
     pub(super) fn record_unmapping(&mut self, storage: Serial, pointer: usize, handle: usize) {
         let origin = self.origin();
-        let is_in_place = self.stays_in_place(handle);
-        let Tracker { storages, order, transfers, unseen, .. } = &mut *self.tracker;
+        let is_in_place = self.maps_in_place(handle) == Some(true);
+        let Tracker { storages, order, quarantine, transfers, unseen, .. } = &mut *self.tracker;
         let Some(storage) = storages.get_mut(&storage) else { return };
         let index =
             storage.mappings.iter().rposition(|it| it.handle == handle && it.pointer == pointer);
-        let Some(Mapping { region, .. }) = index.map(|index| storage.mappings.remove(index)) else {
+        let Some(Mapping { region, shadow, .. }) =
+            index.map(|index| storage.mappings.remove(index))
+        else {
             return;
         };
         let range = pointer..pointer.saturating_add(region.bounds().len());
@@ -206,25 +226,29 @@ impl Checker<'_> {
                 .accesses
                 .iter()
                 .any(|it| !order.is_done(it.command.stamp) && it.region.overlaps(&region))
-            || transfers
-                .iter()
-                .any(|it| it.effect != Effect::Reads && intersect(&it.region.bounds(), &range));
-        if is_in_place && !has_other_writer {
+            || self.plan.mapping_awaits_data;
+        shadow.iter().for_each(|shadow| quarantine.keep_shadow(shadow.clone()));
+        // From here on the memory is the vendor's, to free or to reuse.
+        transfers.retain(|transfer| !intersect(&transfer.region.bounds(), &range));
+        if (is_in_place || shadow.is_some()) && !has_other_writer {
             storage.seals.retain(|seal| !intersect(&seal.contents.range, &range));
             storage.seals.truncate(MAX_SEALS - 1);
-            storage
-                .seals
-                .extend(Fingerprint::take(range).map(|contents| Seal { contents, origin }));
+            storage.seals.extend(Fingerprint::take(range).map(|contents| Seal {
+                contents,
+                origin,
+                _shadow: shadow,
+            }));
         }
     }
 
-    fn stays_in_place(&mut self, handle: usize) -> bool {
+    /// Whether a buffer's mappings are its own memory; `None` for other objects.
+    fn maps_in_place(&mut self, handle: usize) -> Option<bool> {
         let objects = &mut self.tracker.objects;
         let is_buffer = objects
             .mem(handle)
             .is_some_and(|it| matches!(it.shape, Shape::Buffer | Shape::SubBuffer));
         let context = objects.get(handle).map_or(0, |object| object.context);
-        is_buffer && objects.context(context).is_some_and(|it| it.maps_in_place == Some(true))
+        objects.context(context).filter(|_| is_buffer)?.maps_in_place
     }
 
     /// Looks for host stores to memory that the device owns, before a command has `effect` on it.
@@ -299,6 +323,10 @@ impl Checker<'_> {
             self.check_seals(handle, serial, Effect::Reads);
         }
         if let Some(mapping) = left {
+            mapping
+                .shadow
+                .into_iter()
+                .for_each(|shadow| self.tracker.quarantine.keep_shadow(shadow));
             let message =
                 format!("{} is released while it is mapped", self.tracker.describe(handle));
             let finding = self.finding(Rule::ReleasedWhileMapped, message);

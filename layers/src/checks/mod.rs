@@ -34,6 +34,7 @@ pub use lifetime::leaks;
 
 use crate::call::{Call, Outcome};
 use crate::findings::Filter;
+use crate::shadow::Shadow;
 use crate::stack::Site;
 use crate::tracker::*;
 use crate::{Finding, Rule};
@@ -76,6 +77,12 @@ pub struct Plan {
     pub options: Option<Vec<u8>>,
     /// The answer to give to a query instead of the vendor's.
     pub answer: Option<Vec<u8>>,
+    /// The mapping that the call makes is to be handed out as a copy.
+    pub wants_shadow: bool,
+    /// That copy; for an unmap, the one to write back.
+    pub shadow: Option<Arc<Shadow>>,
+    /// An unfinished read has the mapping that is ended as its destination.
+    pub mapping_awaits_data: bool,
     /// How many handles the vendor has for the call's list.
     pub listed: cl_uint,
     pub knows_devices: bool,

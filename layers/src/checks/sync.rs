@@ -60,7 +60,12 @@ impl Checker<'_> {
         for earlier in transfers.iter_mut() {
             if conflict((effect, &region), (earlier.effect, &earlier.region)) {
                 earlier.contents = None;
-                if !clock.includes(earlier.command.stamp) && !order.is_done(earlier.command.stamp) {
+                // Maps meet each other in their storage.
+                let are_maps = effect == Effect::MayWrite && earlier.effect == Effect::MayWrite;
+                if !are_maps
+                    && !clock.includes(earlier.command.stamp)
+                    && !order.is_done(earlier.command.stamp)
+                {
                     rival = Some((earlier.command.clone(), earlier.effect));
                 }
             }

@@ -41,7 +41,7 @@ struct Pending {
 }
 
 impl DeviceClock {
-    pub fn forward(&self, call: &mut Call, tracer: &Tracer) -> Outcome {
+    pub fn forward(&self, call: &Call, tracer: &Tracer) -> Outcome {
         use Function::*;
         let outcome = match (call.function, call.signature().event_out) {
             (clCreateCommandQueue | clCreateCommandQueueWithProperties, _) => {

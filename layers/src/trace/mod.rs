@@ -54,7 +54,7 @@ impl Tracer {
     }
 
     /// Records a call as the application sees it.
-    pub fn log(&self, call: &mut Call, inner: &dyn Fn(&mut Call) -> Outcome) -> Outcome {
+    pub fn log(&self, call: &Call, inner: &dyn Fn(&Call) -> Outcome) -> Outcome {
         let thread = thread::with(|thread| thread.id());
         let is_described = self.prints_calls || self.timeline.is_some();
         let inputs = if is_described { describe_call(call) } else { String::new() };
@@ -89,7 +89,7 @@ impl Tracer {
 
     /// Forwards a call, and arranges to learn when its command ran.
     #[inline]
-    pub fn time_on_device(&self, call: &mut Call) -> Outcome {
+    pub fn time_on_device(&self, call: &Call) -> Outcome {
         match &self.device_clock {
             Some(clock) => clock.forward(call, self),
             None => forward(call),

@@ -139,6 +139,13 @@ impl Tracker {
         self.transfers.push_back(transfer);
     }
 
+    /// Whether an unfinished command writes to some host memory.
+    pub fn is_destination(&self, range: &std::ops::Range<usize>) -> bool {
+        self.transfers
+            .iter()
+            .any(|it| it.effect != Effect::Reads && intersect(&it.region.bounds(), range))
+    }
+
     /// How messages name an object: `buffer 0x55d0c0a0`.
     pub fn describe(&self, handle: usize) -> String {
         match self.objects.get(handle) {

@@ -1,7 +1,9 @@
 //! Last releases that are put off, so that a stale handle cannot name a newer object.
 
+use crate::shadow::Shadow;
 use cloison_api::HandleKind;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 const MAX_ITEMS: usize = 256;
 const MAX_BYTES: usize = 16 << 20;
@@ -18,6 +20,7 @@ pub struct Quarantine {
     /// Each with its size. Events are apart, so that their number does not push the rest out.
     items: [VecDeque<(Held, usize)>; 2],
     bytes: usize,
+    shadows: VecDeque<Arc<Shadow>>,
     /// The application waits for some memory object's destructor. A vendor's kernels and events may
     /// hold memory objects, so from then on they are released at once.
     pub memory_only: bool,
@@ -36,6 +39,12 @@ impl Quarantine {
             self.bytes -= bytes;
             due.push(oldest);
         }
+    }
+
+    /// Keeps a copy of a mapping for a while, so that a late store to it does no harm.
+    pub fn keep_shadow(&mut self, shadow: Arc<Shadow>) {
+        self.shadows.truncate(MAX_BYTES / MAX_BYTES_FOR_AN_ITEM - 1);
+        self.shadows.push_front(shadow);
     }
 
     pub fn drain(&mut self, due: &mut Vec<Held>) {

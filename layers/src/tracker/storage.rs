@@ -3,6 +3,7 @@
 use super::{Gates, Origin, Region, Serial, Stamp};
 use crate::Finding;
 use crate::memory::Fingerprint;
+use crate::shadow::Shadow;
 use crate::stack::Site;
 use cloison_api::*;
 use std::ops::Range;
@@ -51,6 +52,7 @@ pub struct Mapping {
     pub origin: Origin,
     /// The contents of a read-only mapping.
     pub contents: Option<Fingerprint>,
+    pub shadow: Option<Arc<Shadow>>,
 }
 
 /// Host memory that belongs to the device for now, with its contents.
@@ -58,6 +60,8 @@ pub struct Seal {
     pub contents: Fingerprint,
     /// The unmap, or the creation of the object.
     pub origin: Origin,
+    /// Keeps the memory, if it is ours.
+    pub _shadow: Option<Arc<Shadow>>,
 }
 
 /// The host memory of a `CL_MEM_USE_HOST_PTR` object.

@@ -102,9 +102,8 @@ impl Validator {
     }
 
     fn begin_callback(&self, callback: &Callback, handle: usize, status: cl_int) {
-        let mut call = callback.call.clone();
         let mut passage =
-            Passage { call: &mut call, plan: Plan::default(), site: callback.site, thread: 0 };
+            Passage { call: &callback.call, plan: Plan::default(), site: callback.site, thread: 0 };
         self.track(|tracker| {
             tracker.activity.callbacks_running += 1;
             if let Some(object) = callback.held.and_then(|held| tracker.objects.identified(held)) {

@@ -1,6 +1,7 @@
 //! Validation of one call: check, forward, record, and the reports in between.
 
 mod callbacks;
+mod fast_path;
 mod inquiry;
 mod results;
 mod waits;
@@ -8,6 +9,7 @@ mod waits;
 use crate::call::{Call, Outcome};
 use crate::checks::{self, Checker, Plan, Stop, Verdict};
 use crate::findings::Reporter;
+use crate::shadow::Shadow;
 use crate::signature::Returns;
 use crate::stack::Site;
 use crate::tracker::{Gates, Held, Origin, Tracker, Waiter};
@@ -17,6 +19,7 @@ use cloison_api::*;
 use cloison_config::Settings;
 use cloison_os::inspect::process;
 use parking_lot::{Condvar, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub struct Validator {
@@ -29,7 +32,7 @@ pub struct Validator {
 
 /// A call on its way through.
 struct Passage<'a> {
-    call: &'a mut Call,
+    call: &'a Call,
     plan: Plan,
     site: Site,
     thread: u32,
@@ -82,7 +85,7 @@ impl Validator {
     }
 
     #[inline]
-    pub fn intercept(&self, call: &mut Call, forward: &impl Fn(&mut Call) -> Outcome) -> Outcome {
+    pub fn intercept(&self, call: &Call, forward: &impl Fn(&Call) -> Outcome) -> Outcome {
         let site = if is_worth_a_backtrace(call) { Site::capture() } else { Site::UNKNOWN };
         let thread = thread::with(|thread| thread.id());
         let mut passage = Passage { call, plan: Plan::default(), site, thread };
@@ -95,9 +98,7 @@ impl Validator {
             _ if !gates.is_empty() && !self.wait_for_gates(&gates, origin, passage.call) => {
                 (Outcome::status(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST), 0)
             }
-            _ if passage.call.function == Function::clSetKernelArg => {
-                (self.judge(passage.call, forward, site), 0)
-            }
+
             _ => self.carry_out(&mut passage, forward),
         };
 
@@ -150,7 +151,7 @@ impl Validator {
     fn carry_out(
         &self,
         passage: &mut Passage,
-        forward: &impl Fn(&mut Call) -> Outcome,
+        forward: &impl Fn(&Call) -> Outcome,
     ) -> (Outcome, usize) {
         let Passage { call, plan, site, .. } = passage;
         self.release(std::mem::take(&mut plan.due));
@@ -183,8 +184,15 @@ impl Validator {
         if let Some(index) = count_out {
             altered.arguments[index] = &raw mut plan.listed as u64;
         }
+        if let Some(shadow) = &plan.shadow {
+            if plan.mapping_awaits_data {
+                vendor::call(Function::clFinish, [call.word(0)]);
+            }
+            shadow.write_back();
+            altered.arguments[2] = shadow.original as u64;
+        }
         let ticket = self.wrap_callback(&mut altered, *site);
-        let mut outcome = forward(&mut altered);
+        let mut outcome = forward(&altered);
         if matches!(outcome.status, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY) {
             // Later attempts should not fail for what we are holding.
             self.track(|tracker| tracker.quarantine.drain(&mut plan.due));
@@ -200,6 +208,10 @@ impl Validator {
         if let Some(index) = count_out {
             crate::memory::write_output(call.word(index), &[plan.listed]);
         }
+        if plan.wants_shadow && outcome.succeeded() {
+            plan.shadow = Shadow::of(outcome.value, call.named("size")).map(Arc::new);
+            outcome.value = plan.shadow.as_ref().map_or(outcome.value, |shadow| shadow.start);
+        }
         if plan.blocks && outcome.succeeded() {
             self.check_ended(call, event, *site);
         }
@@ -207,20 +219,6 @@ impl Validator {
             self.occupy(call.word(0), context);
         }
         (outcome, event)
-    }
-
-    #[inline]
-    fn judge(
-        &self,
-        call: &mut Call,
-        forward: &impl Fn(&mut Call) -> Outcome,
-        site: Site,
-    ) -> Outcome {
-        let mut outcome = forward(call);
-        if outcome.status != CL_SUCCESS {
-            self.check_result(call, &mut outcome, site);
-        }
-        outcome
     }
 
     fn release(&self, due: Vec<Held>) {
@@ -271,7 +269,6 @@ fn is_worth_a_backtrace(call: &Call) -> bool {
     use Function::*;
     let signature = call.signature();
     match call.function {
-        clSetKernelArg => false,
         clFinish
         | clWaitForEvents
         | clSVMAlloc

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 /// Above this, reading the list of mappings is cheaper than visiting every page.
-const LARGEST_PROBE: usize = 1 << 20;
+const LARGEST_PROBE: usize = 64 << 20;
+/// The same, for kernels that need a call for each page.
+const LARGEST_PROBE_BY_PAGE: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
@@ -42,10 +44,18 @@ pub fn first_obstacle(range: Range<usize>, write: bool) -> Option<(usize, Obstac
     // SAFETY: sysconf only reads a constant.
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
     let first_page = range.start & !(page - 1);
+    if first_page == 0 {
+        return Some((range.start, Obstacle::Unmapped));
+    }
     let (pages, length) = (first_page as *mut libc::c_void, range.end - first_page);
     let advice = if write { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
     // SAFETY: faulting pages in changes no byte of them, and a bad range is an error.
     if length <= LARGEST_PROBE && unsafe { libc::madvise(pages, length, advice) } == 0 {
+        return None;
+    }
+    // Linux before 5.14 lacks that advice.
+    let words = (first_page..range.end).step_by(page).map(|start| start.max(range.start & !3));
+    if length <= LARGEST_PROBE_BY_PAGE && words.into_iter().all(|word| futex_can_use(word, write)) {
         return None;
     }
     let Some(mappings) = mappings() else {
@@ -67,6 +77,20 @@ pub fn first_obstacle(range: Range<usize>, write: bool) -> Option<(usize, Obstac
         next = mapping.range.end;
     }
     Some((next, Obstacle::Unmapped))
+}
+
+/// Has the kernel compare a word, or add zero to it, which fails where the process would fault.
+fn futex_can_use(word: usize, write: bool) -> bool {
+    let add_zero = libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, 0x7FF);
+    let (operation, last) =
+        if write { (libc::FUTEX_WAKE_OP, add_zero) } else { (libc::FUTEX_CMP_REQUEUE, 0) };
+    let (operation, unused) = (operation | libc::FUTEX_PRIVATE_FLAG, 0u32);
+    let unused = &raw const unused as usize;
+    let [first, second] = if write { [unused, word] } else { [word, unused] };
+    // SAFETY: neither operation changes memory; at worst a waiter wakes early, as waiters may.
+    let result =
+        unsafe { libc::syscall(libc::SYS_futex, first, operation, 0, 0usize, second, last) };
+    result >= 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
 }
 
 /// The addresses that the calling thread's stack may occupy.
@@ -98,9 +122,14 @@ mod tests {
             Some((constant, Obstacle::ReadOnly))
         );
         assert_eq!(first_obstacle(8..16, false), Some((8, Obstacle::Unmapped)));
-        let large = vec![0u8; 4 * LARGEST_PROBE];
+        let large = vec![0u8; 2 * LARGEST_PROBE];
         let start = large.as_ptr() as usize;
         assert_eq!(first_obstacle(start..start + large.len(), true), None);
+        let probes = [(start, true), (constant & !3, false), (constant & !3, true), (8, false)];
+        assert_eq!(
+            probes.map(|(word, write)| futex_can_use(word, write)),
+            [true, true, false, false]
+        );
         assert!(own_stack().unwrap().contains(&(&raw const start as usize)));
     }
 }

@@ -1,0 +1,70 @@
+//! `clSetKernelArg` in its usual case: a value that is plainly right, for a kernel of one thread.
+//!
+//! A vendor takes ten nanoseconds over this call, so the general path would multiply its cost.
+//! Nothing is diagnosed here: at the least doubt the call is left to that path.
+
+use super::Validator;
+use crate::call::{Call, Outcome};
+use crate::chassis::forward;
+use crate::memory;
+use crate::stack::Site;
+use crate::thread::Thread;
+use crate::tracker::{Detail, Expects, Identity, Life, Objects, Shape, Value};
+
+impl Validator {
+    #[inline]
+    pub fn set_argument_quickly(&self, call: &Call, thread: &Thread) -> Option<Outcome> {
+        let ([kernel, index], id) = (call.words(), thread.id());
+        let value = begin(&mut self.tracker.lock().objects, call, id)?;
+        let mut outcome = forward(call);
+        if let Some(kernel) = self.tracker.lock().objects.kernel(kernel) {
+            kernel.users.changing = None;
+            if let Some(argument) = kernel.arguments.get_mut(index).filter(|_| outcome.succeeded())
+            {
+                (argument.value, argument.unused_by) = (value, Some(id));
+            }
+        }
+        if !outcome.succeeded() {
+            self.check_result(call, &mut outcome, Site::UNKNOWN);
+        }
+        Some(outcome)
+    }
+}
+
+/// Gives the new value, and marks the kernel as being changed, if all is in order.
+#[inline]
+fn begin(objects: &mut Objects, call: &Call, thread: u32) -> Option<Value> {
+    let [kernel, index, size, pointer] = call.words();
+    let bits = match (pointer, size) {
+        (0, _) => 0,
+        (_, 4) => memory::read::<u32>(pointer)?.into(),
+        (_, 8) => memory::read::<u64>(pointer)?,
+        _ => return None,
+    };
+    let handle = bits as usize;
+    let buffer = objects.get(handle).and_then(|object| match &object.detail {
+        Detail::Mem(mem) if matches!(mem.shape, Shape::Buffer | Shape::SubBuffer) => {
+            (object.life() == Life::Owned).then_some((object.context, object.serial))
+        }
+        _ => None,
+    });
+    let object = objects.get_mut(kernel).filter(|object| object.life() == Life::Owned)?;
+    let Detail::Kernel(kernel) = &mut object.detail else { return None };
+    let value = match (kernel.arguments.get(index)?.expects, buffer) {
+        (Expects::Buffer | Expects::SomePointer, Some((context, serial)))
+            if context == object.context && size == size_of::<usize>() =>
+        {
+            Value::Object(Identity { handle, serial })
+        }
+        (Expects::Plain(wanted), _) if pointer != 0 && wanted.is_none_or(|it| it == size) => {
+            Value::Plain(bits)
+        }
+        (Expects::Local, _) if pointer == 0 && size != 0 => Value::Local(size),
+        _ => return None,
+    };
+    let users = &mut kernel.users;
+    (users.first_thread == thread && !users.shared).then(|| {
+        users.changing = Some((thread, Site::UNKNOWN));
+        value
+    })
+}
