@@ -267,6 +267,7 @@ impl Frame<'_> {
             args,
             mask,
             retry,
+            scratch: self.known[&Input::Scratch],
             spare: self.known[&Input::Shared],
             small_buffers,
         };

@@ -154,7 +154,7 @@ impl Job<'_> {
             lanes: 1,
             spreads: [true; 2],
             speculates: false,
-            keeps_private: self.kernel.facts.has_barriers,
+            has_barriers: self.kernel.facts.has_barriers,
             small_buffers: self.plan.small_buffers,
         }
     }

@@ -140,9 +140,24 @@ impl Profile {
             for &block in &level.blocks {
                 let data = &func.blocks[block];
                 let is_header = structure.headed_by(block).is_some();
-                data.params.iter().for_each(|&param| {
-                    ready[param] = (id, arriving.0, if is_header { 0.0 } else { arriving.1 })
-                });
+                // A counter runs ahead of the chains that use it.
+                let is_counter = |index: usize| {
+                    let next = &func.values
+                        [func.blocks[structure.latch(id)].terminator.edges()[0].args[index]];
+                    matches!(next.op, Op::Binary(BinOp::Add) | Op::PtrAdd)
+                        && next.args.contains(&data.params[index])
+                        && !next.args.iter().any(|&arg| matches!(func.op(arg), Op::Load(_)))
+                };
+                for (index, &param) in data.params.iter().enumerate() {
+                    let carried = if !is_header {
+                        arriving.1
+                    } else if is_counter(index) {
+                        f64::MIN
+                    } else {
+                        0.0
+                    };
+                    ready[param] = (id, arriving.0, carried);
+                }
                 for &value in &data.insts {
                     let inst = &func.values[value];
                     let (all, carried) = after(&ready, &mut inst.args.iter().copied());
@@ -360,7 +375,7 @@ impl Estimate<'_> {
         let is_shared = stride.is_some_and(|stride| (1..64).contains(&stride.unsigned_abs()));
         let line_bytes = f64::from(ty.bytes()) * self.tile.span() as f64;
         let lines = if is_loop && is_shared && space != Space::Local && space != Space::Private {
-            2.0 * (line_bytes / 64.0).max(1.0)
+            5.0 * (line_bytes / 64.0).max(1.0)
         } else {
             0.0
         };

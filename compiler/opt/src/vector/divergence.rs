@@ -27,8 +27,8 @@ pub struct Setting<'a> {
     /// Whether the tile has more than one work-item in x, and in y.
     pub spreads: [bool; 2],
     pub speculates: bool,
-    /// Private memory outlives the function, so writing it is a side effect.
-    pub keeps_private: bool,
+    /// Private memory then outlives the function, so writing it is a side effect.
+    pub has_barriers: bool,
     pub small_buffers: bool,
 }
 
@@ -147,7 +147,7 @@ impl Sweep<'_> {
                 Op::Store(to) | Op::MemSet(to) | Op::MemCopy { to, .. }
                     if to.space == Space::Private =>
                 {
-                    self.setting.keeps_private
+                    self.setting.has_barriers
                 }
                 op => op.has_effect(),
             };
@@ -212,7 +212,7 @@ impl Sweep<'_> {
         let is_steady =
             |value: Value| self.home[value].is_none_or(|block| self.structure.depth(block) == 0);
         let offer = (self.setting.speculates && !follows_effect)
-            .then(|| speculate::offer(self.func, value, shape, is_steady, self.setting.lanes))
+            .then(|| speculate::offer(self.func, value, shape, is_steady, &self.setting))
             .flatten();
         let per_item = Shape { x: AlongX::Varying, by_row: true };
         let found = match (inst.op, &offer) {

@@ -5,6 +5,7 @@
 
 use cloison_ir::{BinOp, Function, IntCond, Op, Scalar, Value};
 
+use super::Setting;
 use super::shape::{AlongX, Shape};
 use crate::fold::operands;
 
@@ -35,8 +36,9 @@ pub fn offer(
     value: Value,
     shape: impl Fn(Value) -> Shape,
     is_steady: impl Fn(Value) -> bool,
-    lanes: u8,
+    setting: &Setting,
 ) -> Option<Offer> {
+    let Setting { lanes, has_barriers, .. } = *setting;
     let inst = &func.values[value];
     let [a, b] = inst.args[..].try_into().ok()?;
     let ty = func.ty(a);
@@ -59,7 +61,7 @@ pub fn offer(
         let unknown = if is_division {
             u64::MAX
         } else {
-            u64::from(lanes.max(2)) * if is_steady(b) { 4 } else { 1 }
+            u64::from(lanes.max(2)) * if is_steady(b) && !has_barriers { 4 } else { 1 }
         };
         let max_span = period.map_or(unknown, |period| period / stride.unsigned_abs());
         let x = if bet == Bet::SamePeriod { shape(a).x } else { AlongX::Uniform };

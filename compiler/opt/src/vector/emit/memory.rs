@@ -1,6 +1,6 @@
 //! Loads and stores. A vector of the source counts as one value for each of its lanes, its fields.
 
-use cloison_ir::{Access, Inst, Op, Scalar, Space, Type, Value};
+use cloison_ir::{Access, BinOp, CastOp, Inst, IntCond, Op, Scalar, Space, Type, Value};
 
 use super::address::Addresses;
 use super::{Emitter, Wide};
@@ -172,8 +172,11 @@ impl Emitter<'_> {
             return Wide::default();
         }
         let pattern = Pattern::of(ty, self.shape(pointer).stride(), self.tile.lanes, true);
-        if self.mask.is_some() && self.is_own_memory(access, pattern) {
-            return self.blend_store(pointer, stored, access);
+        let is_own =
+            access.space == Space::Local || access.space == Space::Private && self.tile.rows == 1;
+        if self.mask.is_some() && is_own && pattern == Pattern::Adjacent && !access.volatile {
+            (0..self.tile.parts()).for_each(|part| self.blend_store(pointer, stored, access, part));
+            return Wide::default();
         }
         let store_all = |this: &mut Self| {
             for part in 0..this.tile.parts() {
@@ -201,21 +204,34 @@ impl Emitter<'_> {
         Wide::default()
     }
 
-    /// Whether even the lanes that are masked off point into private memory of this thread.
-    fn is_own_memory(&self, access: Access, pattern: Pattern) -> bool {
-        access.space == Space::Private && pattern == Pattern::Adjacent && self.tile.rows == 1
-    }
-
-    fn blend_store(&mut self, pointer: Value, stored: Value, access: Access) -> Wide {
-        for part in 0..self.tile.parts() {
-            let (addresses, new, mask) =
-                (self.addresses(pointer, part), self.vector(stored, part), self.part_mask(part));
-            let first = self.lane_address(addresses, 0);
-            let old = self.b.load(self.b.ty(new), first, access);
-            let blended = self.b.select(mask, new, old);
-            self.b.store(first, blended, access);
+    /// No other thread sees scratch memory, so the lanes that are off can be written back unchanged.
+    fn blend_store(&mut self, pointer: Value, stored: Value, access: Access, part: usize) {
+        let (addresses, new, mask) =
+            (self.addresses(pointer, part), self.vector(stored, part), self.part_mask(part));
+        let first = self.lane_address(addresses, 0);
+        // In local memory, those lanes may lie anywhere.
+        let join = (access.space == Space::Local).then(|| {
+            let [at, start, end] = [first, self.place.scratch, self.place.spare]
+                .map(|pointer| self.b.cast(CastOp::Bitcast, Type::I64, pointer));
+            let [offset, room] = [at, end].map(|address| self.b.binary(BinOp::Sub, address, start));
+            let is_inside = self.b.icmp(IntCond::Ule, offset, room);
+            let [inside, outside, join] =
+                [self.b.new_block(), self.b.new_block(), self.b.new_block()];
+            self.b.branch(is_inside, inside, outside);
+            self.b.func.blocks[outside].cold = true;
+            self.b.switch_to(outside);
+            self.b.emit(Op::MaskedStore(access), Type::VOID, &[first, new, mask]);
+            self.b.jump(join);
+            self.b.switch_to(inside);
+            join
+        });
+        let old = self.b.load(self.b.ty(new), first, access);
+        let blended = self.b.select(mask, new, old);
+        self.b.store(first, blended, access);
+        if let Some(join) = join {
+            self.b.jump(join);
+            self.b.switch_to(join);
         }
-        Wide::default()
     }
 
     fn store_part(

@@ -29,7 +29,8 @@ pub struct Place<'a> {
     pub mask: Option<Value>,
     /// Where a lost bet leads.
     pub retry: Option<Block>,
-    /// 128 bytes of scratch memory.
+    pub scratch: Value,
+    /// 128 bytes of scratch memory, behind local memory.
     pub spare: Value,
     pub small_buffers: bool,
 }
