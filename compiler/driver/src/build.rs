@@ -108,7 +108,9 @@ pub fn link(inputs: &[Binary], options: &str) -> Outcome<Binary> {
 
 /// Checks that this is a SPIR-V module, and gives each specialisation constant's id and size.
 pub fn inspect_spirv(module: &[u8]) -> Result<Vec<(u32, usize)>, String> {
-    let constants = guard::run(|| Err(format!("no SPIR-V reader for {} bytes", module.len())));
+    let constants = guard::run(|| {
+        cloison_spirv::specialisation_constants(module).map_err(|error| error.to_string())
+    });
     constants.unwrap_or_else(|_| Err("the module cannot be read".into()))
 }
 
@@ -127,9 +129,8 @@ fn translate(
             log,
         ),
         Input::Spirv { module, constants } => {
-            let mut module = Err::<cloison_ir::Module, _>(
-                log.failure(format_args!("no SPIR-V reader for {:?}", (module.len(), constants))),
-            )?;
+            let mut module =
+                cloison_spirv::read(module, constants).map_err(|error| log.failure(error))?;
             for kernel in &mut module.kernels {
                 kernel.uniform_work_groups |= options.uniform_work_group_size;
             }

@@ -1,1 +1,61 @@
-//! The SPIR-V reader.
+//! Reads SPIR-V for OpenCL into the IR. Any input gives either a verified module or an error.
+//!
+//! Whatever has no operation of its own becomes a call to the OpenCL C built-in of that meaning.
+#![forbid(unsafe_code)]
+
+mod body;
+mod constants;
+mod decorations;
+mod kernels;
+mod reader;
+mod types;
+mod words;
+
+use cloison_ir::Module;
+
+use reader::Reader;
+
+/// The versions that are read, as major and minor numbers.
+pub const VERSIONS: &[(u8, u8)] = &[(1, 0), (1, 1), (1, 2), (1, 3), (1, 4)];
+
+/// The SPIR-V extensions that a module may declare.
+pub const EXTENSIONS: &[&str] = &[
+    "SPV_KHR_bit_instructions",
+    "SPV_KHR_expect_assume",
+    "SPV_KHR_integer_dot_product",
+    "SPV_KHR_linkonce_odr",
+    "SPV_KHR_no_integer_wrap_decoration",
+    "SPV_KHR_subgroup_rotate",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("the SPIR-V module is not valid: {0}")]
+    Invalid(String),
+    #[error("the SPIR-V module needs {0}, which this device does not support")]
+    Unsupported(String),
+}
+
+type Result<T> = std::result::Result<T, Error>;
+
+fn invalid<T>(message: impl Into<String>) -> Result<T> {
+    Err(Error::Invalid(message.into()))
+}
+
+fn unsupported<T>(feature: impl Into<String>) -> Result<T> {
+    Err(Error::Unsupported(feature.into()))
+}
+
+/// Translates a module, with the bits in `constants` for the specialisation constants of those ids.
+pub fn read(bytes: &[u8], constants: &[(u32, u64)]) -> Result<Module> {
+    let words = words::decode(bytes)?;
+    let module = Reader::new(constants).read(&words::instructions(&words)?)?;
+    cloison_ir::verify::module(&module).or_else(|error| invalid(error.to_string()))?;
+    Ok(module)
+}
+
+/// Checks a module's framing, and gives the id and the size of each specialisation constant.
+pub fn specialisation_constants(bytes: &[u8]) -> Result<Vec<(u32, usize)>> {
+    let words = words::decode(bytes)?;
+    constants::list_specialisable(&words::instructions(&words)?)
+}

@@ -1,0 +1,336 @@
+//! Translates a function's body: its values, blocks and calls.
+
+mod arithmetic;
+mod collective;
+mod composite;
+mod convert;
+mod image;
+mod library;
+mod memory;
+
+use cloison_ir::{Block, Builder, Function, Linkage, Loc, Op, Terminator, Type, Value, Var};
+use rustc_hash::FxHashMap;
+use spirv::Op as Spv;
+
+use crate::constants::Lane;
+use crate::reader::Reader;
+use crate::types::{Number, Ty, TypeData};
+use crate::words::{Id, Instruction};
+use crate::{Result, invalid, unsupported};
+
+/// A value with its SPIR-V type.
+#[derive(Clone)]
+struct Operand {
+    value: Value,
+    ty: Ty,
+}
+
+impl Operand {
+    fn of_number(value: Value, number: Number) -> Self {
+        Self { value, ty: TypeData::of_number(number) }
+    }
+}
+
+/// Where the predecessors of a block leave the value of an `OpPhi`.
+#[derive(Clone)]
+enum Carrier {
+    Variable(Var),
+    /// The address of an aggregate.
+    Memory(Operand),
+}
+
+/// An instruction that has a result.
+struct Expression<'i> {
+    ty: Ty,
+    id: Id,
+    inst: Instruction<'i>,
+}
+
+struct Body<'r, 'a> {
+    reader: &'r mut Reader<'a>,
+    b: Builder,
+    values: FxHashMap<Id, Operand>,
+    blocks: FxHashMap<Id, Block>,
+    carriers: FxHashMap<Id, Carrier>,
+    /// For each block, the `OpPhi`s that it feeds, and with what.
+    outgoing: FxHashMap<Id, Vec<(Id, Id)>>,
+    /// The label of the block in hand.
+    label: Option<Id>,
+    /// The image and the sampler of each `OpSampledImage`.
+    sampled: FxHashMap<Id, [Operand; 2]>,
+}
+
+pub fn translate(reader: &mut Reader, id: Id) -> Result<()> {
+    let callee = reader.function(id)?;
+    let (function, instructions) = (callee.id, callee.instructions);
+    let Some(start) = instructions.iter().position(|inst| inst.op == Spv::Label) else {
+        return Ok(());
+    };
+    let (head, code) = instructions.split_at(start);
+    let declaration = reader.module.functions[function].declaration();
+    let mut body = Body::new(reader, declaration);
+    let params = head.iter().filter(|inst| inst.op == Spv::FunctionParameter);
+    params.enumerate().try_for_each(|(index, &param)| body.parameter(index, param))?;
+    body.look_ahead(code)?;
+    let first = body.block(code[0].operands.first().copied().unwrap_or(0))?;
+    body.b.jump(first);
+    code.iter().try_for_each(|&inst| body.instruction(inst))?;
+    if body.label.is_some() {
+        return invalid("a block has no end");
+    }
+    let func = body.b.finish();
+    reader.module.functions[function] = func;
+    Ok(())
+}
+
+/// A verified function that holds one instruction, and that instruction's result.
+pub fn translate_alone(
+    reader: &mut Reader,
+    ty: &Ty,
+    id: Id,
+    inst: Instruction,
+) -> Result<(Function, Value)> {
+    let mut body =
+        Body::new(reader, Function::declare(format!("%{id}"), Linkage::Internal, &[], ty.ir()));
+    let result = body.expression(&mut Expression { ty: ty.clone(), id, inst })?;
+    body.b.ret(Some(result));
+    cloison_ir::verify::function(&body.b.func).or_else(|error| invalid(error.to_string()))?;
+    match body.b.func.blocks.len() {
+        1 => Ok((body.b.func, result)),
+        _ => invalid(format!("Op{:?} is not constant", inst.op)),
+    }
+}
+
+impl<'r, 'a> Body<'r, 'a> {
+    fn new(reader: &'r mut Reader<'a>, declaration: Function) -> Self {
+        Self {
+            reader,
+            b: Builder::new(declaration),
+            values: FxHashMap::default(),
+            blocks: FxHashMap::default(),
+            carriers: FxHashMap::default(),
+            outgoing: FxHashMap::default(),
+            label: None,
+            sampled: FxHashMap::default(),
+        }
+    }
+
+    fn parameter(&mut self, index: usize, mut inst: Instruction) -> Result<()> {
+        let (ty, id) = (self.reader.ty(inst.word()?)?, inst.word()?);
+        if self.b.func.params.get(index) != Some(&ty.ir()) {
+            return invalid(format!("the parameter %{id} is not in its function's type"));
+        }
+        let mut value = self.b.param(index);
+        if self.reader.decorations.get(id).by_value {
+            let (_, passed) = self.reader.pointee(&ty)?;
+            value = self.copy_to_temporary(&Operand { value, ty: passed })?;
+        }
+        self.values.insert(id, Operand { value, ty });
+        Ok(())
+    }
+
+    /// Finds the blocks and the `OpPhi`s, which can be used before they are defined.
+    fn look_ahead(&mut self, code: &[Instruction]) -> Result<()> {
+        for mut inst in code.iter().copied() {
+            if inst.op == Spv::Label {
+                if self.blocks.insert(inst.word()?, self.b.new_block()).is_some() {
+                    return invalid("a label is defined twice");
+                }
+            } else if inst.op == Spv::Phi {
+                let (ty, phi) = (self.reader.ty(inst.word()?)?, inst.word()?);
+                let carrier = match ty.is_aggregate() {
+                    true => Carrier::Memory(Operand { value: self.temporary(&ty)?, ty }),
+                    false => Carrier::Variable(self.b.new_var(ty.ir())),
+                };
+                self.carriers.insert(phi, carrier);
+                for &[value, from] in inst.operands.as_chunks().0 {
+                    self.outgoing.entry(from).or_default().push((phi, value));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn block(&self, label: Id) -> Result<Block> {
+        self.blocks.get(&label).map_or_else(|| invalid(format!("%{label} is no label")), |&b| Ok(b))
+    }
+
+    fn operand(&mut self, id: Id) -> Result<Operand> {
+        if let Some(operand) = self.values.get(&id) {
+            return Ok(operand.clone());
+        } else if let Some(operand) = self.built_in_address(id)? {
+            return Ok(operand);
+        }
+        let constant = self.reader.constant(id)?;
+        let ty = constant.ty.clone();
+        let lanes = match ty.is_aggregate() {
+            true => vec![(Some(self.reader.home_of(id)?), 0)],
+            false => constant.lanes(),
+        };
+        let value = match lanes[..] {
+            [] => return invalid(format!("%{id} has no value")),
+            [(None, bits), ..] if lanes.iter().all(|&lane| lane == lanes[0]) => {
+                self.b.constant(ty.ir(), bits)
+            }
+            _ => {
+                let lanes: Vec<_> =
+                    lanes.iter().map(|&lane| self.lane(ty.ir().lane(), lane)).collect();
+                self.b.build(&lanes)
+            }
+        };
+        Ok(Operand { value, ty })
+    }
+
+    fn lane(&mut self, ty: Type, (global, bits): Lane) -> Value {
+        let Some(global) = global else { return self.b.constant(ty, bits) };
+        let base = self.b.emit(Op::GlobalAddr(global), Type::PTR, &[]);
+        let address = self.b.ptr_offset(base, bits as i64);
+        self.reinterpret(address, ty)
+    }
+
+    fn next(&mut self, inst: &mut Instruction) -> Result<Operand> {
+        self.operand(inst.word()?)
+    }
+
+    fn value(&mut self, inst: &mut Instruction) -> Result<Value> {
+        Ok(self.next(inst)?.value)
+    }
+
+    fn rest(&mut self, inst: &mut Instruction) -> Result<Vec<Operand>> {
+        std::mem::take(&mut inst.operands).iter().map(|&id| self.operand(id)).collect()
+    }
+
+    /// Calls an OpenCL C function, given each argument and the name of its type.
+    fn builtin(&mut self, name: &str, args: &[(Value, String)], result: Type) -> Value {
+        let (values, names): (Vec<_>, Vec<_>) =
+            args.iter().map(|(value, name)| (*value, &**name)).unzip();
+        let types: Vec<_> = values.iter().map(|&value| self.b.ty(value)).collect();
+        let callee = self.reader.builtin(format!("{name}({})", names.join(",")), &types, result);
+        self.b.emit(Op::Call(callee), result, &values)
+    }
+
+    fn instruction(&mut self, mut inst: Instruction) -> Result<()> {
+        match (inst.op, self.label) {
+            (Spv::Line, _) => self.b.loc = self.reader.loc(inst)?,
+            (Spv::NoLine, _) => self.b.loc = Loc::default(),
+            (Spv::Nop | Spv::LoopMerge | Spv::SelectionMerge, _) => {}
+            (Spv::LifetimeStart | Spv::LifetimeStop | Spv::AssumeTrueKHR, _) => {}
+            (Spv::ExtInst, _) if inst.operands.get(2) != self.reader.library.as_ref() => {}
+            (Spv::Label, None) => {
+                let label = inst.word()?;
+                self.b.switch_to(self.block(label)?);
+                self.label = Some(label);
+            }
+            (Spv::Label, Some(_)) => return invalid("a block has no end"),
+            (op, None) => return invalid(format!("Op{op:?} is in no block")),
+            (Spv::Branch | Spv::BranchConditional | Spv::Switch, Some(label)) => {
+                self.feed_phis(label)?;
+                self.branch(inst)?;
+            }
+            (Spv::Return | Spv::ReturnValue | Spv::Unreachable, _) => self.leave(inst)?,
+            (Spv::Store | Spv::CopyMemory | Spv::CopyMemorySized, _) => self.write_memory(inst)?,
+            (Spv::AtomicStore | Spv::AtomicFlagClear, _) => drop(self.atomic(&mut inst, None)?),
+            (Spv::ControlBarrier | Spv::MemoryBarrier | Spv::GroupWaitEvents, _) => {
+                self.barrier(inst)?
+            }
+            (Spv::ImageWrite, _) => self.write_image(inst)?,
+            _ => {
+                let (ty, id) = (self.reader.ty(inst.word()?)?, inst.word()?);
+                let value = self.expression(&mut Expression { ty: ty.clone(), id, inst })?;
+                if self.b.ty(value) != ty.ir() {
+                    return invalid(format!("%{id} = Op{:?} has the wrong type", inst.op));
+                }
+                self.values.insert(id, Operand { value, ty });
+            }
+        }
+        Ok(())
+    }
+
+    /// The value for an edge that is not taken does no harm, since only that edge's end reads it.
+    fn feed_phis(&mut self, label: Id) -> Result<()> {
+        for (phi, source) in self.outgoing.remove(&label).unwrap_or_default() {
+            let value = self.operand(source)?.value;
+            match self.carriers[&phi].clone() {
+                Carrier::Variable(var) => self.b.set(var, value),
+                Carrier::Memory(place) => self.copy(place.value, &Operand { value, ty: place.ty }),
+            }
+        }
+        Ok(())
+    }
+
+    fn branch(&mut self, mut inst: Instruction) -> Result<()> {
+        self.label = None;
+        if inst.op == Spv::Branch {
+            self.b.jump(self.block(inst.word()?)?);
+            return Ok(());
+        }
+        let (selector, first) = (self.next(&mut inst)?, self.block(inst.word()?)?);
+        if inst.op == Spv::BranchConditional {
+            self.b.branch(selector.value, first, self.block(inst.word()?)?);
+            return Ok(());
+        }
+        let mut cases = Vec::new();
+        while !inst.operands.is_empty() {
+            cases.push((inst.literal(selector.ty.size)?, self.block(inst.word()?)?));
+        }
+        self.b.switch(selector.value, &cases, first);
+        Ok(())
+    }
+
+    fn leave(&mut self, mut inst: Instruction) -> Result<()> {
+        self.label = None;
+        let terminator = match inst.op {
+            Spv::Unreachable => Terminator::Unreachable,
+            Spv::Return => Terminator::Return(None),
+            _ => match (self.next(&mut inst)?, self.b.func.params.len().checked_sub(1)) {
+                (result, Some(last)) if result.ty.is_aggregate() => {
+                    self.copy(self.b.param(last), &result);
+                    Terminator::Return(None)
+                }
+                (result, _) => Terminator::Return(Some(result.value)),
+            },
+        };
+        self.b.terminate(terminator);
+        Ok(())
+    }
+
+    fn expression(&mut self, e: &mut Expression) -> Result<Value> {
+        match e.inst.op {
+            Spv::Undef if e.ty.is_aggregate() => self.temporary(&e.ty),
+            Spv::Undef => Ok(self.b.func.undef(e.ty.ir())),
+            Spv::CopyObject | Spv::CopyLogical | Spv::ExpectKHR => self.value(&mut e.inst),
+            Spv::Phi => match self.carriers.get(&e.id).cloned() {
+                Some(Carrier::Variable(var)) => Ok(self.b.get(var)),
+                Some(Carrier::Memory(place)) => self.copy_to_temporary(&place),
+                None => invalid("OpPhi is in no block"),
+            },
+            Spv::FunctionCall => self.call(e),
+            Spv::ExtInst => self.library_call(e),
+            op => {
+                let families = [
+                    Self::memory,
+                    Self::arithmetic,
+                    Self::conversion,
+                    Self::composite,
+                    Self::collective,
+                    Self::image,
+                ];
+                let found = families.iter().find_map(|family| family(self, e).transpose());
+                found.unwrap_or_else(|| unsupported(format!("Op{op:?}")))
+            }
+        }
+    }
+
+    fn call(&mut self, e: &mut Expression) -> Result<Value> {
+        let callee = self.reader.function(e.inst.word()?)?;
+        let (op, result) = (Op::Call(callee.id), callee.result.clone());
+        let mut args: Vec<_> = self.rest(&mut e.inst)?.iter().map(|arg| arg.value).collect();
+        if !result.is_aggregate() {
+            return Ok(self.b.emit(op, result.ir(), &args));
+        }
+        let place = self.temporary(&result)?;
+        args.push(place);
+        self.b.emit(op, Type::VOID, &args);
+        Ok(place)
+    }
+}

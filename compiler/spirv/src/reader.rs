@@ -1,0 +1,259 @@
+//! The sections of a module, and what they declare.
+
+use cloison_ir::{FuncId, Function, Global, Linkage, Loc, Module, Space, Type};
+use rustc_hash::FxHashMap;
+use spirv::{AddressingModel, BuiltIn, Capability, MemoryModel, Op};
+
+use crate::body;
+use crate::constants::Constant;
+use crate::decorations::DecorationTable;
+use crate::types::{Kind, Ty, storage};
+use crate::words::{Id, Instruction};
+use crate::{EXTENSIONS, Result, invalid, unsupported};
+
+/// The bytes that constants, names and signatures may take beyond a multiple of the module's size.
+/// A few words can describe gigabytes of them.
+const ALLOWANCE: usize = 64 << 20;
+
+/// A function's id, type and instructions from its parameters on.
+pub struct Callee<'a> {
+    pub id: FuncId,
+    pub result: Ty,
+    pub instructions: &'a [Instruction<'a>],
+}
+
+#[derive(Default)]
+pub struct Reader<'a> {
+    pub module: Module,
+    pub overrides: FxHashMap<u32, u64>,
+    pub decorations: DecorationTable,
+    pub names: FxHashMap<Id, String>,
+    pub strings: FxHashMap<Id, String>,
+    pub types: FxHashMap<Id, Ty>,
+    /// For each pointer type, ahead of its declaration.
+    pub pointees: FxHashMap<Id, Id>,
+    /// The addresses of variables too.
+    pub constants: FxHashMap<Id, Constant>,
+    pub built_ins: FxHashMap<Id, (BuiltIn, Ty)>,
+    pub functions: FxHashMap<Id, Callee<'a>>,
+    /// The id of `OpenCL.std`; instructions of the other sets that are accepted mean nothing.
+    pub library: Option<Id>,
+    /// A multiplication and an addition may be fused.
+    pub contracts: bool,
+    declared_builtins: FxHashMap<String, FuncId>,
+    files: FxHashMap<Id, u16>,
+    allowance: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(overrides: &[(u32, u64)]) -> Self {
+        Self { overrides: overrides.iter().copied().collect(), ..Self::default() }
+    }
+
+    pub fn read(mut self, instructions: &'a [Instruction<'a>]) -> Result<Module> {
+        let words: usize = instructions.iter().map(|inst| 1 + inst.operands.len()).sum();
+        self.allowance = ALLOWANCE + 64 * words;
+        self.decorations = DecorationTable::of(instructions)?;
+        for inst in instructions {
+            if let (Op::TypePointer, &[id, _, pointee]) = (inst.op, inst.operands) {
+                self.pointees.insert(id, pointee);
+            }
+        }
+        let first_function = instructions.iter().position(|inst| inst.op == Op::Function);
+        let (head, functions) = instructions.split_at(first_function.unwrap_or(instructions.len()));
+        head.iter().try_for_each(|&inst| self.declaration(inst))?;
+        let functions = functions.split_inclusive(|inst| inst.op == Op::FunctionEnd);
+        let ids: Vec<_> = functions.map(|it| self.declare_function(it)).collect::<Result<_>>()?;
+        self.add_kernels(head)?;
+        ids.into_iter().flatten().try_for_each(|id| body::translate(&mut self, id))?;
+        Ok(self.module)
+    }
+
+    /// Call this before allocating an amount that the size of the module does not bound.
+    pub fn spend(&mut self, bytes: usize) -> Result<()> {
+        let Some(left) = self.allowance.checked_sub(bytes) else {
+            return unsupported("so much memory for its constants and names");
+        };
+        self.allowance = left;
+        Ok(())
+    }
+
+    fn declaration(&mut self, mut inst: Instruction) -> Result<()> {
+        use Op::*;
+        match inst.op {
+            Capability => check_capability(inst)?,
+            Extension => match inst.string()? {
+                name if EXTENSIONS.contains(&&*name) || name == "SPV_KHR_non_semantic_info" => {}
+                name => return unsupported(format!("the extension {name}")),
+            },
+            ExtInstImport => match (inst.word()?, inst.string()?) {
+                (id, name) if name == "OpenCL.std" => self.library = Some(id),
+                (_, name) if name.contains("Debug") || name.contains("debug") => {}
+                (_, name) if name.starts_with("NonSemantic.") => {}
+                (_, name) => return unsupported(format!("the instruction set {name}")),
+            },
+            MemoryModel => check_models(inst)?,
+            Name => drop(self.names.insert(inst.word()?, inst.string()?)),
+            String => drop(self.strings.insert(inst.word()?, inst.string()?)),
+            TypeVoid | TypeBool | TypeInt | TypeFloat | TypeVector | TypeArray | TypeStruct
+            | TypeOpaque | TypePointer | TypeForwardPointer | TypeFunction | TypeImage
+            | TypeSampler | TypeSampledImage | TypeEvent => self.declare_type(inst)?,
+            Undef
+            | ConstantTrue
+            | ConstantFalse
+            | Constant
+            | ConstantComposite
+            | ConstantNull
+            | ConstantSampler
+            | SpecConstantTrue
+            | SpecConstantFalse
+            | SpecConstant
+            | SpecConstantComposite
+            | SpecConstantOp => self.declare_constant(inst)?,
+            Variable => self.declare_variable(inst)?,
+            // Read elsewhere, or of no consequence.
+            EntryPoint | ExecutionMode | ExecutionModeId | Decorate | DecorateId
+            | DecorateString | DecorationGroup | GroupDecorate | GroupMemberDecorate
+            | MemberDecorate | MemberDecorateString | MemberName | Source | SourceContinued
+            | SourceExtension | ModuleProcessed | Line | NoLine | Nop | ExtInst => {}
+            other => return unsupported(format!("Op{other:?} outside a function")),
+        }
+        Ok(())
+    }
+
+    pub fn name(&mut self, id: Id) -> Result<String> {
+        self.spend(self.names.get(&id).map_or(0, String::len))?;
+        Ok(self.names.get(&id).cloned().unwrap_or_default())
+    }
+
+    fn symbol(&mut self, id: Id) -> Result<(String, Linkage)> {
+        match self.decorations.get(id).linkage {
+            Some((name, linkage)) => self.spend(name.len()).map(|()| (name.to_string(), linkage)),
+            None if self.names.contains_key(&id) => Ok((self.name(id)?, Linkage::Internal)),
+            None => Ok((format!("%{id}"), Linkage::Internal)),
+        }
+    }
+
+    fn declare_variable(&mut self, mut inst: Instruction) -> Result<()> {
+        let (ty, id, space) = (self.ty(inst.word()?)?, inst.word()?, storage(&mut inst)?);
+        let decorations = self.decorations.get(id);
+        if let Some(built_in) = decorations.built_in {
+            self.built_ins.insert(id, (built_in, ty));
+            return Ok(());
+        }
+        let ((name, linkage), (_, stored)) = (self.symbol(id)?, self.pointee(&ty)?);
+        let (bytes, pointers) = match inst.optional().filter(|_| space != Space::Local) {
+            Some(initial) => self.copy_of(initial)?,
+            None => Default::default(),
+        };
+        let align = stored.align.max(decorations.alignment.unwrap_or(1));
+        let (size, loc) = (stored.size, Loc::default());
+        let global = Global { name, linkage, space, size, align, bytes, pointers, loc };
+        let address = Constant::address(ty, self.module.globals.push(global), 0);
+        self.constants.insert(id, address);
+        Ok(())
+    }
+
+    /// Gives its id, unless these are only the debugging instructions after the last function.
+    fn declare_function(&mut self, instructions: &'a [Instruction<'a>]) -> Result<Option<Id>> {
+        let is_filler = |op| matches!(op, Op::Line | Op::NoLine | Op::Nop | Op::ExtInst);
+        let start = instructions.iter().position(|inst| !is_filler(inst.op));
+        let (mut head, instructions) = match start.map(|start| &instructions[start..]) {
+            None => return Ok(None),
+            Some([head, body @ .., end])
+                if (head.op, end.op) == (Op::Function, Op::FunctionEnd) =>
+            {
+                (*head, body)
+            }
+            Some(_) => return invalid("a function is cut short"),
+        };
+        let [_, id, _control, ty] = head.words()?;
+        let ty = self.ty(ty)?;
+        let Kind::Function(result, params) = &ty.kind else {
+            return invalid("a function has the wrong kind of type");
+        };
+        self.spend(params.len() * size_of::<cloison_ir::Inst>())?;
+        let mut params: Vec<Type> = params.iter().map(|param| param.ir()).collect();
+        // An aggregate is returned through a last parameter.
+        params.extend(result.is_aggregate().then_some(Type::PTR));
+        let returned = if result.is_aggregate() { Type::VOID } else { result.ir() };
+        let (name, linkage) = self.symbol(id)?;
+        let func = self.module.functions.push(Function::declare(name, linkage, &params, returned));
+        let callee = Callee { id: func, result: result.clone(), instructions };
+        match self.functions.insert(id, callee) {
+            Some(_) => invalid(format!("%{id} is defined twice")),
+            None => Ok(Some(id)),
+        }
+    }
+
+    pub fn function(&self, id: Id) -> Result<&Callee<'a>> {
+        self.functions.get(&id).map_or_else(|| invalid(format!("%{id} is not a function")), Ok)
+    }
+
+    /// The declaration of a built-in function, whose name holds its parameters' types.
+    pub fn builtin(&mut self, name: String, params: &[Type], result: Type) -> FuncId {
+        *self.declared_builtins.entry(name).or_insert_with_key(|name| {
+            self.module.functions.push(Function::declare(name, Linkage::Builtin, params, result))
+        })
+    }
+
+    /// What an `OpLine` says.
+    pub fn loc(&mut self, mut inst: Instruction) -> Result<Loc> {
+        let [name, line, column] = inst.words()?;
+        let (Some(text), Ok(next)) = (self.strings.get(&name), self.module.files.len().try_into())
+        else {
+            return Ok(Loc::default());
+        };
+        let file = *self.files.entry(name).or_insert_with(|| {
+            self.module.files.push(text.clone());
+            next
+        });
+        Ok(Loc { file, line, column: column.try_into().unwrap_or(0) })
+    }
+}
+
+fn check_models(mut inst: Instruction) -> Result<()> {
+    match (inst.choice(AddressingModel::from_u32)?, inst.choice(MemoryModel::from_u32)?) {
+        (AddressingModel::Physical64, MemoryModel::OpenCL) => Ok(()),
+        (AddressingModel::Physical64, memory) => {
+            unsupported(format!("the {memory:?} memory model"))
+        }
+        (addressing, _) => unsupported(format!("{addressing:?} addressing")),
+    }
+}
+
+fn check_capability(mut inst: Instruction) -> Result<()> {
+    use Capability::*;
+    match inst.choice(Capability::from_u32)? {
+        Addresses
+        | Kernel
+        | Linkage
+        | Vector16
+        | Float16Buffer
+        | Float16
+        | Float64
+        | Int8
+        | Int16
+        | Int64
+        | Int64Atomics
+        | GenericPointer
+        | Groups
+        | ImageBasic
+        | ImageReadWrite
+        | LiteralSampler
+        | Sampled1D
+        | Image1D
+        | SampledBuffer
+        | ImageBuffer
+        | GroupNonUniform
+        | GroupNonUniformShuffle
+        | GroupNonUniformShuffleRelative
+        | GroupNonUniformRotateKHR
+        | BitInstructions
+        | ExpectAssumeKHR
+        | DotProduct
+        | DotProductInput4x8Bit
+        | DotProductInput4x8BitPacked => Ok(()),
+        other => unsupported(format!("the capability {other:?}")),
+    }
+}
