@@ -11,7 +11,7 @@ use cloison_opt::{Geometry, Lowered, Prepared, Target};
 
 use crate::generate::Case;
 use crate::inputs::{self, Buffers};
-use crate::native;
+use crate::{clang, native};
 
 /// Far more than any generated kernel needs.
 const FUEL: u64 = 200_000_000;
@@ -20,6 +20,7 @@ const FUEL: u64 = 200_000_000;
 pub enum Stage {
     FrontEnd,
     Oracle,
+    Spirv,
     Optimiser,
     Lowering(Configuration),
     BackEnd(Configuration),
@@ -75,32 +76,55 @@ fn describe(error: impl Display) -> String {
     error.to_string()
 }
 
+/// The programs to use besides this one.
+#[derive(Clone, Copy)]
+pub struct Tools {
+    pub llvm: bool,
+    pub clang: bool,
+}
+
 pub struct Checker {
+    uses_clang: bool,
     host: Machine,
     llvm: Option<Llvm>,
 }
 
 impl Checker {
-    pub fn new(uses_llvm: bool) -> Self {
+    pub fn new(tools: Tools) -> Self {
         let helper = || {
             cloison_os::layout::helper(Llvm::EXECUTABLE)
                 .expect("the LLVM helper is missing: build the package cloison-llvm first")
         };
-        Self { host: Machine::host(), llvm: uses_llvm.then(|| Llvm::new(helper(), None)) }
+        Self {
+            uses_clang: tools.clang,
+            host: Machine::host(),
+            llvm: tools.llvm.then(|| Llvm::new(helper(), None)),
+        }
     }
 
     /// With `only`, skips whatever that stage does not need.
     pub fn check(&self, case: &Case, only: Option<Stage>) -> Result<(), Failure> {
-        let module = attempt(Stage::FrontEnd, &[], || front_end(&case.tree.source()))?;
+        // Two front ends may fuse different operations.
+        let pragma = if self.uses_clang { "#pragma OPENCL FP_CONTRACT OFF\n" } else { "" };
+        let source = format!("{pragma}{}", case.tree.source());
+        let module = attempt(Stage::FrontEnd, &[], || front_end(&source))?;
         if only.is_none() {
             attempt(Stage::FrontEnd, &[], || check_stored_forms(&module))?;
         }
         let kernel = &module.kernels[0];
         let original = &module.functions[kernel.function];
         let run_whole = |module: &Module| {
+            let kernel = &module.kernels[0];
             self.interpret(case, module, |it, args| it.run_kernel(kernel, args, &case.range))
         };
         let expected = attempt(Stage::Oracle, &[original], || run_whole(&module))?;
+        if self.uses_clang && only.is_none_or(|stage| stage == Stage::Spirv) {
+            let read = attempt(Stage::Spirv, &[], || clang::compile(&source).and_then(complete))?;
+            let functions: Vec<_> = read.functions.items().iter().collect();
+            attempt(Stage::Spirv, &functions, || {
+                inputs::compare(case, &expected, &run_whole(&read)?)
+            })?;
+        }
         let prepared = attempt(Stage::Optimiser, &[original], || {
             cloison_opt::prepare(&module, kernel, &[]).map_err(describe)
         })?;
@@ -204,7 +228,10 @@ fn front_end(source: &str) -> Result<Module, String> {
     let (includes, builtins) = (&cloison_clc::NoIncludes, &cloison_builtins::Library);
     let output = cloison_clc::compile(source.as_bytes(), &options, includes, builtins);
     let first_error = output.log.lines().find_map(|line| line.split_once("error"));
-    let mut module = output.module.ok_or(first_error.map_or(&*output.log, |(_, error)| error))?;
+    complete(output.module.ok_or(first_error.map_or(&*output.log, |(_, error)| error))?)
+}
+
+fn complete(mut module: Module) -> Result<Module, String> {
     cloison_builtins::resolve(&mut module, Default::default()).map_err(describe)?;
     verify::module(&module).map_err(describe)?;
     Ok(module)

@@ -3,6 +3,7 @@
 #![deny(unsafe_code)]
 
 mod check;
+mod clang;
 mod generate;
 mod inputs;
 #[allow(unsafe_code)]
@@ -13,25 +14,28 @@ mod tree;
 use std::ops::Range;
 use std::process::ExitCode;
 
-use check::{Checker, Stage};
+use check::{Checker, Stage, Tools};
 use generate::Case;
 
 const USAGE: &str = "\
-usage: cloison-random run FIRST END [--no-llvm]   check these seeds
-       cloison-random show SEED                   print a kernel
-       cloison-random reduce SEED                 shrink a failing kernel, and print it with its IR";
+usage: cloison-random run FIRST END   check these seeds
+       cloison-random show SEED       print a kernel
+       cloison-random reduce SEED     shrink a failing kernel, and print it with its IR
+then:  --llvm                         check the LLVM back end too
+       --clang                        check that Clang's SPIR-V means what our front end's IR does";
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let number = |index: usize| args.get(index).and_then(|arg| arg.parse().ok());
-    let uses_llvm = args.last().is_none_or(|arg| arg != "--no-llvm");
+    let has = |flag: &str| args.iter().any(|arg| arg == flag);
+    let tools = Tools { llvm: has("--llvm"), clang: has("--clang") };
     let passed = match (args.first().map(String::as_str), number(1), number(2)) {
-        (Some("run"), Some(first), Some(end)) => run(first..end, uses_llvm) == 0,
+        (Some("run"), Some(first), Some(end)) => run(first..end, tools) == 0,
         (Some("show"), Some(seed), None) => {
             print!("{}", Case::new(seed));
             true
         }
-        (Some("reduce"), Some(seed), None) => shrink(seed, uses_llvm),
+        (Some("reduce"), Some(seed), None) => shrink(seed, tools),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);
@@ -41,8 +45,8 @@ fn main() -> ExitCode {
 }
 
 /// Prints each failure, and gives their number.
-fn run(seeds: Range<u64>, uses_llvm: bool) -> usize {
-    let checker = Checker::new(uses_llvm);
+fn run(seeds: Range<u64>, tools: Tools) -> usize {
+    let checker = Checker::new(tools);
     let check = |&seed: &u64| {
         let outcome = checker.check(&Case::new(seed), None);
         outcome.inspect_err(|failure| println!("seed {seed}: {failure}")).is_err()
@@ -52,8 +56,8 @@ fn run(seeds: Range<u64>, uses_llvm: bool) -> usize {
     failures
 }
 
-fn shrink(seed: u64, uses_llvm: bool) -> bool {
-    let (checker, mut case) = (Checker::new(uses_llvm), Case::new(seed));
+fn shrink(seed: u64, tools: Tools) -> bool {
+    let (checker, mut case) = (Checker::new(tools), Case::new(seed));
     let Err(mut failure) = checker.check(&case, None) else {
         println!("seed {seed} passes");
         return false;
@@ -78,15 +82,28 @@ fn shrink(seed: u64, uses_llvm: bool) -> bool {
 
 #[cfg(test)]
 mod tests {
-    const SEEDS: u64 = if cfg!(debug_assertions) { 10 } else { 100 };
+    use super::Tools;
 
-    #[test]
-    fn kernels_give_the_same_bits_on_every_back_end() {
-        assert_eq!(super::run(0..SEEDS, true), 0, "try `cloison-random reduce SEED`");
+    /// Unoptimised, the interpreter is this much slower.
+    const DIVISOR: u64 = if cfg!(debug_assertions) { 10 } else { 1 };
+
+    fn check(first: u64, count: u64, tools: Tools) {
+        let failures = super::run(first..first + count / DIVISOR, tools);
+        assert_eq!(failures, 0, "try `cloison-random reduce SEED`");
     }
 
     #[test]
-    fn more_kernels_give_the_same_bits_without_llvm() {
-        assert_eq!(super::run(SEEDS..4 * SEEDS, false), 0, "try `cloison-random reduce SEED`");
+    fn the_interpreter_and_cranelift_give_the_same_bits_at_every_width() {
+        check(0, 300, Tools { llvm: false, clang: false });
+    }
+
+    #[test]
+    fn llvm_gives_the_same_bits() {
+        check(1000, 40, Tools { llvm: true, clang: false });
+    }
+
+    #[test]
+    fn spirv_from_clang_gives_the_same_bits() {
+        check(2000, 30, Tools { llvm: false, clang: true });
     }
 }
