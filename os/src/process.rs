@@ -1,5 +1,9 @@
 //! The C library's standard output, and leaving a helper.
 
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
 }
@@ -10,11 +14,21 @@ pub fn flush_stdout() {
     unsafe { libc::fflush(stdout) };
 }
 
-/// Prints as C code would, so that the text keeps its place among the application's own.
-pub fn write_stdout(text: &[u8]) {
-    // SAFETY: as above, and the pointer and length are those of a live slice.
-    unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), stdout) };
-    flush_stdout();
+/// Prints what a file in memory holds beyond `offset`, and frees it. It goes through C's stream, so
+/// that the text keeps its place among the application's own.
+pub fn forward_to_stdout(file: &File, offset: &mut u64) {
+    let (start, mut text) = (*offset, [0; 4096]);
+    while let Ok(count @ 1..) = file.read_at(&mut text, *offset) {
+        // SAFETY: as above, and that many bytes have been read.
+        unsafe { libc::fwrite(text.as_ptr().cast(), 1, count, stdout) };
+        *offset += count as u64;
+    }
+    if *offset != start {
+        flush_stdout();
+        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+        // SAFETY: the descriptor is open.
+        unsafe { libc::fallocate64(file.as_raw_fd(), mode, 0, *offset as _) };
+    }
 }
 
 /// Ends the process without running exit handlers or destructors.

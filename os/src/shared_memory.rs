@@ -76,13 +76,6 @@ pub fn nameless_file() -> io::Result<File> {
     }
 }
 
-/// Frees the memory behind the first `length` bytes of a [`nameless_file`]. Offsets do not change.
-pub fn discard_start(file: &File, length: u64) {
-    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-    // SAFETY: the descriptor is open.
-    unsafe { libc::fallocate64(file.as_raw_fd(), mode, 0, length as _) };
-}
-
 pub fn page_size() -> usize {
     // SAFETY: sysconf takes only an integer.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }

@@ -64,8 +64,10 @@ static void queries(void)
     cl_context_properties properties[3];
     OK(clGetContextInfo(context, CL_CONTEXT_PROPERTIES, sizeof properties, properties, NULL));
     EQUAL(properties[1], platform);
-    cl_context other = MADE(clCreateContextFromType, properties, CL_DEVICE_TYPE_DEFAULT, NULL, NULL);
-    EQUAL(INFO(void *, clGetContextInfo, other, CL_CONTEXT_DEVICES), device);
+    cl_context other = MADE(clCreateContextFromType, properties, CL_DEVICE_TYPE_ALL, NULL, NULL);
+    cl_device_id devices[64];
+    OK(clGetContextInfo(other, CL_CONTEXT_DEVICES, sizeof devices, devices, NULL));
+    EQUAL(devices[0], device);
     OK(clReleaseContext(other));
     char small[1];
     EQUAL(clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof small, small, NULL), CL_INVALID_VALUE);
@@ -162,6 +164,33 @@ static void late_data(void)
     OK(clSetUserEventStatus(ready, CL_COMPLETE));
     expect(from, N, 8);
     OK(clReleaseEvent(ready));
+}
+
+/* Long transfers take other paths. Later commands must not overtake them. */
+static void long_transfers(void)
+{
+    size_t count = 3 << 20;
+    unsigned *sent = malloc(count * 4), *got = malloc(count * 4);
+    cl_mem buffer = buffer_of(count, 0);
+    for (cl_bool blocking = 0; blocking <= 1; blocking++) {
+        cl_event read;
+        add(buffer, count, 100);
+        OK(clEnqueueWriteBuffer(queue, buffer, blocking, 0, count * 4, fill(sent, count, blocking), NO_EVENTS));
+        add(buffer, count, 2);
+        OK(clEnqueueReadBuffer(queue, buffer, blocking, 4096, count * 4 - 4096, got, 0, NULL, &read));
+        TRUE(!blocking || status_of(read) == CL_COMPLETE);
+        add(buffer, count, 4);
+        OK(clFinish(queue));
+        TRUE(holds(got, count - 1024, pattern(blocking + 2, 1024)));
+        EQUAL(INFO(cl_uint, clGetEventInfo, read, CL_EVENT_COMMAND_TYPE), CL_COMMAND_READ_BUFFER);
+        cl_ulong start = INFO(cl_ulong, clGetEventProfilingInfo, read, CL_PROFILING_COMMAND_START);
+        cl_ulong end = INFO(cl_ulong, clGetEventProfilingInfo, read, CL_PROFILING_COMMAND_END);
+        TRUE(start + 10000 < end || !INFO(size_t, clGetDeviceInfo, device, CL_DEVICE_PROFILING_TIMER_RESOLUTION));
+        OK(clReleaseEvent(read));
+    }
+    expect(buffer, count, 7);
+    free(sent);
+    free(got);
 }
 
 static atomic_int calls;
@@ -411,7 +440,7 @@ static const struct {
     CHECK(queries),  CHECK(transfers),     CHECK(rectangles),  CHECK(maps),
     CHECK(late_data), CHECK(events),       CHECK(destructors), CHECK(launches),
     CHECK(programs), CHECK(kernel_printf), CHECK(images),      CHECK(shared_virtual_memory),
-    CHECK(threads),
+    CHECK(threads),  CHECK(long_transfers),
 };
 
 int main(int argc, char **argv)

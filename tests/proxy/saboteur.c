@@ -55,6 +55,16 @@ static cl_int refuse_second(cl_command_queue q, cl_kernel kernel, cl_uint dimens
     return real.clEnqueueNDRangeKernel(q, kernel, dimensions, offset, global, local, count, events, event);
 }
 
+/* Reads seem never to end, although later commands do. */
+static cl_int stale_status(cl_event event, cl_uint name, size_t room, void *out, size_t *size)
+{
+    cl_int status = real.clGetEventInfo(event, name, room, out, size);
+    bool reads = INFO(cl_uint, real.clGetEventInfo, event, CL_EVENT_COMMAND_TYPE) == CL_COMMAND_READ_BUFFER;
+    if (reads && name == CL_EVENT_COMMAND_EXECUTION_STATUS && out)
+        *(cl_int *)out = CL_RUNNING;
+    return status;
+}
+
 /* Every answer that could size a copy grows each time it is asked for. */
 static cl_int growing_binary(cl_program program, cl_uint name, size_t room, void *out, size_t *size)
 {
@@ -129,6 +139,8 @@ static void sabotage(cl_icd_dispatch *table, const char *fault)
         table->clFinish = (void *)hang;
     if (IS("refuse_second_launch"))
         table->clEnqueueNDRangeKernel = refuse_second;
+    if (IS("stale_status"))
+        table->clGetEventInfo = stale_status;
     if (IS("scribble"))
         table->clFlush = start_scribbling;
     if (IS("lie")) {

@@ -1,7 +1,7 @@
 /*
  * An application whose isolated vendor, saboteur.c, goes wrong.
  *
- *   survivor SCENE
+ *   survivor SCENE [PLATFORM]
  *
  * Exits with 0 if it was treated as docs/host-process.md promises.
  */
@@ -132,6 +132,39 @@ static void refuse_second_launch(void)
     OK(launch(kernel, NULL));
     OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, BYTES, words, NO_EVENTS));
     TRUE(holds(words, N, 2));
+}
+
+static void stale_status(void)
+{
+    cl_mem buffer = new_buffer();
+    for (int way = 0; way < 4; way++) {
+        cl_event later;
+        OK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, BYTES, fill(words, N, 9), NO_EVENTS));
+        OK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &later));
+        if (way == 0)
+            OK(clFinish(queue));
+        else if (way == 1)
+            OK(clWaitForEvents(1, &later));
+        else if (way == 2)
+            OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 4, &(unsigned){0}, NO_EVENTS));
+        else
+            SOON(!clFlush(queue) && status_of(later) == CL_COMPLETE);
+        TRUE(holds(words, N, 0));
+    }
+}
+
+/* It writes to the address of the application's data, then to one where nothing can be. */
+static void wild_kernel(void)
+{
+    cl_program program = build("kernel void poke(ulong address) { *(global uint *)address = 1; }");
+    cl_kernel kernel = MADE(clCreateKernel, program, "poke");
+    const cl_ulong addresses[] = {(size_t)fill(words, N, 0), 8};
+    for (int i = 0; i < 2; i++) {
+        clSetKernelArg(kernel, 0, sizeof *addresses, &addresses[i]);
+        launch(kernel, NULL);
+    }
+    EQUAL(clFinish(queue), CL_OUT_OF_RESOURCES);
+    TRUE(holds(words, N, 0));
 }
 
 static void lie(void)
@@ -299,17 +332,18 @@ static const struct {
 } scenes[] = {
     SCENE(killed),    SCENE(exit_in_build), SCENE(failing_finish), SCENE(refuse_second_launch),
     SCENE(lie),       SCENE(scribble),      SCENE(forked),         SCENE(abandon_host),
-    SCENE(libraries), SCENE(features),      SCENE(killed_under_load),
+    SCENE(libraries), SCENE(features),      SCENE(stale_status),   SCENE(killed_under_load),
+    SCENE(wild_kernel),
 };
 
 int main(int argc, char **argv)
 {
-    for (size_t i = 0; argc == 2 && i < sizeof scenes / sizeof *scenes; i++)
+    for (size_t i = 0; argc >= 2 && i < sizeof scenes / sizeof *scenes; i++)
         if (strcmp(argv[1], scenes[i].name) == 0) {
-            open_device("Saboteur");
+            open_device(argc > 2 ? argv[2] : "Saboteur");
             scenes[i].play();
             return 0;
         }
-    fputs("usage: survivor SCENE\n", stderr);
+    fputs("usage: survivor SCENE [PLATFORM]\n", stderr);
     return 2;
 }

@@ -139,3 +139,23 @@ fn rules_decide_which_libraries_and_variables_a_vendor_sees() {
         assert_eq!(scene(&sandbox, "libraries", "").succeeds_quietly(), seen, "{rules}");
     }
 }
+
+#[test]
+fn data_arrives_even_if_the_vendor_is_slow_to_report_its_command() {
+    scene(&with_saboteur(), "stale_status", "stale_status").succeeds_quietly();
+}
+
+#[test]
+fn the_built_in_device_works_isolated() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.command(Build::program("proxy/core_api.c").finish()).arg("Cloison");
+    assert!(run.env("CLOISON_ISOLATE", "all").succeeds_quietly().ends_with("all passed\n"));
+}
+
+#[test]
+fn a_wild_kernel_on_the_isolated_built_in_device_cannot_reach_the_application() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.command(Build::program("proxy/survivor.c").finish());
+    let outcome = run.args(["wild_kernel", "Cloison"]).env("CLOISON_ISOLATE", "all").succeeds();
+    assert!(outcome.stderr.contains("was killed by SIGSEGV"), "{}", outcome.stderr);
+}

@@ -1,12 +1,13 @@
 //! Starting a host.
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use cloison_api::cl_platform_id;
-use cloison_os::helper::{Command, Output, wait_for_any};
+use cloison_os::helper::{Channel, Command, Helper, Output, wait_for_any};
 use cloison_os::shared_memory::{SharedMemory, nameless_file};
 
 use crate::client::{Connection, Link};
@@ -93,8 +94,13 @@ fn arrange_libraries(spec: &HostSpec, command: &mut Command) -> io::Result<()> {
     Ok(())
 }
 
-/// Starts a host for the vendor, and returns its platforms. They last as long as the process.
+/// [`launch`] and [`Starting::finish`] in one.
 pub fn start(spec: &HostSpec) -> Result<Vec<cl_platform_id>, StartError> {
+    launch(spec)?.finish()
+}
+
+/// Starts a host for the vendor, and leaves it to load, so that several can at once.
+pub fn launch(spec: &HostSpec) -> Result<Starting, StartError> {
     let library = match &spec.driver {
         Driver::Library(path) => path.clone(),
         Driver::BuiltIn => cloison_os::layout::library("libcloison_icd.so")
@@ -111,24 +117,47 @@ pub fn start(spec: &HostSpec) -> Result<Vec<cl_platform_id>, StartError> {
     let (helper, channel) = command.spawn()?;
     let control = Control::adopt(SharedMemory::share(Control::SIZE, 0, &channel)?);
     let control = control.expect("the memory was made of this size");
+    Ok(Starting { spec: spec.clone(), helper, channel, control, printed, since: Instant::now() })
+}
 
-    if wait_for_any(&[&channel], spec.start_timeout).is_none() {
-        helper.kill();
-        return Err(StartError::Vendor(format!("did not start within {:?}", spec.start_timeout)));
+/// A host whose vendor is loading.
+pub struct Starting {
+    spec: HostSpec,
+    helper: Helper,
+    channel: Channel,
+    control: &'static Control,
+    printed: File,
+    since: Instant,
+}
+
+impl Starting {
+    /// Waits for the vendor, and returns its platforms. They last as long as the process.
+    pub fn finish(self) -> Result<Vec<cl_platform_id>, StartError> {
+        let Self { spec, helper, channel, control, printed, since } = self;
+
+        if wait_for_any(&[&channel], spec.start_timeout.saturating_sub(since.elapsed())).is_none() {
+            helper.kill();
+            return Err(StartError::Vendor(format!(
+                "did not start within {:?}",
+                spec.start_timeout
+            )));
+        }
+        channel.set_read_timeout(Some(spec.start_timeout.max(Duration::from_millis(1))))?;
+        let platforms = match Notice::read_from(&channel) {
+            Ok(Notice::Ready { platforms }) => platforms,
+            Ok(Notice::Failed(reason)) => {
+                return Err(StartError::Vendor(format!("did not load: {reason}")));
+            }
+            _ => {
+                let exit = helper.wait(Duration::from_secs(1));
+                let fate =
+                    exit.map_or("broke its link to the application".into(), |it| it.to_string());
+                return Err(StartError::Vendor(format!("{fate} while starting")));
+            }
+        };
+        channel.set_read_timeout(None)?;
+        channel.set_write_timeout(spec.call_timeout.filter(|limit| !limit.is_zero()))?;
+        let link = Link::new(helper, channel, control, spec.call_timeout);
+        Ok(Connection::open(spec.name, link, printed, &platforms)?)
     }
-    channel.set_read_timeout(Some(spec.start_timeout.max(Duration::from_millis(1))))?;
-    let platforms = match Notice::read_from(&channel) {
-        Ok(Notice::Ready { platforms }) => platforms,
-        Ok(Notice::Failed(reason)) => {
-            return Err(StartError::Vendor(format!("did not load: {reason}")));
-        }
-        _ => {
-            let exit = helper.wait(Duration::from_secs(1));
-            let fate = exit.map_or("broke its link to the application".into(), |it| it.to_string());
-            return Err(StartError::Vendor(format!("{fate} while starting")));
-        }
-    };
-    channel.set_read_timeout(None)?;
-    let link = Link::new(helper, channel, control, spec.call_timeout);
-    Ok(Connection::open(spec.name.clone(), link, printed, &platforms)?)
 }

@@ -10,7 +10,7 @@ mod threads;
 mod wire;
 
 pub use host::serve;
-pub use launch::{Driver, HostSpec, StartError, start};
+pub use launch::{Driver, HostSpec, StartError, Starting, launch, start};
 
 use cloison_api::Function;
 

@@ -297,7 +297,9 @@ impl Call {
             return self.run();
         }
         let (request, event) = self.message(host, None);
-        host.link.post(request, urgent).map(|()| self.give_event(event))
+        host.link.post(request, urgent).map_err(|_| host.lost())?;
+        self.give_event(event);
+        Ok(())
     }
 
     /// Sends the call and waits. The vendor's own error is left in the reply.
@@ -309,6 +311,7 @@ impl Call {
             && !self.withdraw_callback()
         {
             // It has been run already, so the application must not be told that it never will be.
+            self.give_event(event);
             return Ok(Reply::default());
         }
         let mut reply = reply?;
@@ -339,7 +342,7 @@ impl Call {
     pub fn answer(self, name: cl_uint) -> ClResult<Vec<u8>> {
         let mut call = self.number(name).arg(Arg::Answer);
         let host = call.host()?;
-        call.send(None)?.outputs.pop().map(|bytes| bytes.0).ok_or_else(|| host.link.reject_reply())
+        call.send(None)?.outputs.pop().map(|bytes| bytes.0).ok_or_else(|| host.reject_reply())
     }
 
     /// Ends a call that makes an object, whose parent is the first argument.
@@ -367,7 +370,7 @@ impl Call {
         if self.outputs.is_empty() || !succeeded && reply.outputs.is_empty() {
             return Ok(());
         } else if !sizes.eq(self.outputs.iter().map(|output| output.size)) {
-            return Err(first.host.link.reject_reply());
+            return Err(first.host.reject_reply());
         }
         for (at, (output, Bytes(bytes))) in self.outputs.iter().zip(&reply.outputs).enumerate() {
             let total = reply.outputs.get(at + 1).and_then(|it| values_of::<cl_uint>(&it.0).next());

@@ -62,10 +62,14 @@ impl Callbacks {
                 // The callback may read what this command or an earlier one has fetched.
                 let settled = host.pending.settle(host, Some(event.remote));
                 host.pass_on_output();
-                notify(status_of(settled.map(|()| event.note_complete())));
+                notify(status_of(settled.map(|()| event.note_complete()).map_err(|_| host.lost())));
             }
             Some(Callback::Status(_event, notify)) => notify(fired.status),
-            Some(Callback::Command(notify) | Callback::Destructor(_, notify)) => notify(),
+            Some(Callback::Command(notify) | Callback::Destructor(_, notify)) => {
+                // These too show that commands have ended.
+                let _ = host.pending.settle(host, None);
+                notify();
+            }
             None => {}
         }
     }

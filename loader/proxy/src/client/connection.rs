@@ -1,23 +1,30 @@
 //! All that the proxy keeps for one host.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use cloison_api::*;
 use cloison_os::threads::spawn_quiet;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::callbacks::Callbacks;
 use super::heap::Heap;
-use super::link::Link;
+use super::link::{LOST, Link};
 use super::object::Objects;
 use super::pending::Pending;
 use super::svm::Svm;
 use crate::threads::{STACK_BYTES, Worker};
 use crate::wire::{Id, Notice, Reply, Request};
+
+/// How long a failing call waits for the contexts' callbacks. It is bounded because they may want a
+/// lock that the caller holds.
+const MOURNING: Duration = Duration::from_secs(2);
+
+thread_local! { static IS_WATCHER: Cell<bool> = const { Cell::new(false) }; }
 
 /// Connections are never dropped: applications release objects until their last instruction.
 pub struct Connection {
@@ -28,8 +35,7 @@ pub struct Connection {
     pub(super) callbacks: Callbacks,
     pub(super) pending: Pending,
     pub(super) svm: Svm,
-    /// User events that have no status yet. While there is one, any command might wait for the
-    /// application, so nothing is posted and no data is taken early.
+    /// User events that have no status yet. While there is one, any command might wait for it.
     pub(super) open_user_events: AtomicUsize,
     /// Whether the application has ever failed a user event, and with it perhaps commands.
     pub(super) has_failed_events: AtomicBool,
@@ -39,6 +45,9 @@ pub struct Connection {
     printed: Mutex<(File, u64)>,
     /// Apart from the callbacks' thread, which the application may block.
     uploader: Worker,
+    /// Whether the contexts have been told of the host's death.
+    announced: Mutex<bool>,
+    announcement: Condvar,
 }
 
 impl Connection {
@@ -62,6 +71,8 @@ impl Connection {
             last_id: AtomicU64::new(0),
             printed: Mutex::new((printed, 0)),
             uploader: Worker::new("cloison-upload"),
+            announced: Mutex::new(false),
+            announcement: Condvar::new(),
         }));
         spawn_quiet("cloison-watch", STACK_BYTES, || {
             drop(cloison_os::panic::catch(|| this.watch()))
@@ -81,8 +92,13 @@ impl Connection {
         self.link.fate().map(|fate| format!("the isolated OpenCL vendor {} {fate}", self.name))
     }
 
+    pub(super) fn has_open_user_events(&self) -> bool {
+        self.open_user_events.load(Ordering::SeqCst) != 0
+    }
+
+    /// A posted call holds up all later ones, so it must have no way of waiting for one of them.
     pub(super) fn may_post(&self) -> bool {
-        self.open_user_events.load(Ordering::SeqCst) == 0
+        !self.has_open_user_events() && !self.pending.has_closed_gates()
     }
 
     /// Sends a request and waits. When this returns, the data and output of every command that the
@@ -95,7 +111,7 @@ impl Connection {
             }
             _ => false,
         };
-        let mut reply = self.link.ask(request)?;
+        let mut reply = self.link.ask(request).map_err(|_| self.lost())?;
         let settled = self.pending.catch_up(self, reply.settled_total);
         if reveals {
             self.pass_on_output();
@@ -103,20 +119,35 @@ impl Connection {
         for fired in std::mem::take(&mut reply.fired) {
             self.callbacks.run(self, fired);
         }
-        settled.map(|()| reply)
+        settled.map(|()| reply).map_err(|_| self.lost())
+    }
+
+    pub(super) fn check_alive(&self) -> ClResult {
+        self.link.check_alive().map_err(|_| self.lost())
+    }
+
+    pub(super) fn reject_reply(&self) -> ClError {
+        self.link.reject();
+        self.lost()
+    }
+
+    /// The error for a call that the host's death has failed. Before the application sees it, nothing
+    /// is being copied to its memory any more, and its contexts have been told why.
+    pub(super) fn lost(&self) -> ClError {
+        if !self.link.is_inherited() {
+            self.pending.abandon();
+            let mut announced = self.announced.lock();
+            if !IS_WATCHER.get() {
+                self.announcement.wait_while_for(&mut announced, |announced| !*announced, MOURNING);
+            }
+        }
+        LOST
     }
 
     /// Copies what the vendor has printed to wherever the application's standard output is now.
     pub(super) fn pass_on_output(&self) {
         let (file, offset) = &mut *self.printed.lock();
-        let (start, mut text) = (*offset, [0; 4096]);
-        while let Ok(count @ 1..) = file.read_at(&mut text, *offset) {
-            cloison_os::process::write_stdout(&text[..count]);
-            *offset += count as u64;
-        }
-        if *offset != start {
-            cloison_os::shared_memory::discard_start(file, *offset);
-        }
+        cloison_os::process::forward_to_stdout(file, offset);
     }
 
     /// Takes the host's notices until it dies.
@@ -135,12 +166,14 @@ impl Connection {
                 Err(error) => break error,
             }
         };
+        IS_WATCHER.set(true);
         self.link.note_end(&end);
         let obituary = self.obituary().unwrap_or_default();
         cloison_os::stderr::warn(format_args!("{obituary}; its calls now fail"));
         self.pending.abandon();
         self.callbacks.tell_contexts(self, &obituary);
-        self.link.mark_announced();
+        *self.announced.lock() = true;
+        self.announcement.notify_all();
         self.pass_on_output();
         self.callbacks.fail_all(self);
     }

@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use std::sync::{Arc, OnceLock};
+
 use cloison_api::*;
 
 use super::call::Call;
@@ -26,6 +28,9 @@ pub struct Event {
     complete: AtomicBool,
     /// A user event that has no status yet.
     open: AtomicBool,
+    /// If the event ends a pair of commands that the application knows as one: that one's type, and
+    /// the first's event.
+    pub stands_for: OnceLock<(cl_command_type, Arc<Object>)>,
 }
 
 impl Event {
@@ -42,6 +47,12 @@ impl Event {
 }
 
 impl Object {
+    pub fn stand_for(&self, command_type: cl_command_type, first: Arc<Self>) {
+        if let Detail::Event(event) = &self.detail {
+            let _ = event.stands_for.set((command_type, first));
+        }
+    }
+
     /// The event is complete, and its data has landed.
     pub fn note_complete(&self) {
         if let Detail::Event(event) = &self.detail {

@@ -54,10 +54,7 @@ impl State {
         self.segments_made += 1;
         let number = self.segments_made;
         let memory = SharedMemory::share(size, number, &host.link.channel);
-        let memory = memory.map_err(|error| match error.kind() {
-            std::io::ErrorKind::BrokenPipe => super::link::LOST,
-            _ => ClError(CL_OUT_OF_HOST_MEMORY),
-        })?;
+        let memory = memory.map_err(|_| ClError(CL_OUT_OF_HOST_MEMORY))?;
         Ok(Extent { segment: Arc::new(Segment { number, memory }), offset: 0, size })
     }
 
@@ -92,7 +89,7 @@ struct Block {
 
 impl Block {
     fn new(host: &'static Connection, size: usize) -> ClResult<Arc<Self>> {
-        host.link.check_alive()?;
+        host.check_alive()?;
         let mut state = host.heap.0.lock();
         let extent = if size <= LARGEST_CUT {
             state.cut(host, size.max(SMALLEST).next_power_of_two())

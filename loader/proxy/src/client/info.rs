@@ -32,7 +32,10 @@ pub fn ask(call: Call, name: cl_uint) -> ClResult<Vec<u8>> {
         return Ok(answer);
     }
     let answer = match call.answer(name) {
-        Ok(answer) => translate(&object, name, answer),
+        Ok(answer) => match stood_for(&object, name) {
+            Some(other) => other?,
+            None => translate(&object, name, answer),
+        },
         Err(error) if object.host.link.check_alive().is_ok() => return Err(error),
         Err(error) => return without_host(&object, name).ok_or(error),
     };
@@ -40,6 +43,19 @@ pub fn ask(call: Call, name: cl_uint) -> ClResult<Vec<u8>> {
         answers.lock().insert(name, answer.clone());
     }
     Ok(answer)
+}
+
+/// The answers in which an event differs from the command that it stands for.
+fn stood_for(object: &Object, name: cl_uint) -> Option<ClResult<Vec<u8>>> {
+    let Detail::Event(event) = &object.detail else { return None };
+    let (command_type, first) = event.stands_for.get()?;
+    match name {
+        CL_EVENT_COMMAND_TYPE => Some(Ok(bytes(*command_type))),
+        CL_PROFILING_COMMAND_QUEUED..=CL_PROFILING_COMMAND_START => {
+            Some(Call::on(Function::clGetEventProfilingInfo, first).answer(name))
+        }
+        _ => None,
+    }
 }
 
 fn bytes<T: Plain>(value: T) -> Vec<u8> {

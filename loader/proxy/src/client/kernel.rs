@@ -97,7 +97,7 @@ fn set_argument(
         None => (false, false),
     };
     if unchanged {
-        return kernel.host.link.check_alive();
+        return kernel.host.check_alive();
     }
     // The launch that needs the argument will wake the host.
     let result = if accepted { call().post(false) } else { call().run() };

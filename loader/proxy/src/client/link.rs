@@ -13,9 +13,7 @@ use crate::wire::{self, Broken, Control, Envelope, Reader, Reply, Request, SLOTS
 /// What every call returns once the host has died.
 pub const LOST: ClError = ClError(CL_OUT_OF_RESOURCES);
 
-/// How long a failing call waits for the application's callbacks to be told why. It is bounded
-/// because they may want a lock that the caller holds.
-const MOURNING: Duration = Duration::from_secs(2);
+const CORRUPT: &str = "was stopped for sending a corrupt message";
 
 pub struct Link {
     pub channel: Channel,
@@ -30,8 +28,6 @@ pub struct Link {
     awaited: Box<[AtomicU32]>,
     /// How the host ended, to follow the vendor's name. The first cause to be found stands.
     fate: OnceLock<String>,
-    announced: Mutex<bool>,
-    announcement: Condvar,
 }
 
 #[derive(Default)]
@@ -58,8 +54,6 @@ impl Link {
             slot_freed: Condvar::new(),
             awaited: (0..SLOTS).map(|_| AtomicU32::new(0)).collect(),
             fate: OnceLock::new(),
-            announced: Mutex::new(false),
-            announcement: Condvar::new(),
         }
     }
 
@@ -151,34 +145,23 @@ impl Link {
 
     fn give_up(&self, broken: Broken) -> ClError {
         if broken == Broken::Corrupt {
-            return self.reject_reply();
+            self.end_in_running_call(CORRUPT);
         }
-        let mut announced = self.announced.lock();
-        self.announcement.wait_while_for(&mut announced, |announced| !*announced, MOURNING);
         LOST
     }
 
     /// Ends a host that has sent what no sound one would.
-    pub fn reject_reply(&self) -> ClError {
-        self.end_in_running_call("was stopped for sending a corrupt message");
-        self.give_up(Broken::Abandoned)
+    pub fn reject(&self) -> ClError {
+        self.give_up(Broken::Corrupt)
     }
 
     /// Records how the host ended, now that its socket has.
     pub fn note_end(&self, error: &std::io::Error) {
         let exit = match error.kind() {
-            std::io::ErrorKind::InvalidData => {
-                Some("was stopped for sending a corrupt message".into())
-            }
+            std::io::ErrorKind::InvalidData => Some(CORRUPT.into()),
             _ => self.helper.wait(Duration::from_secs(1)).map(|exit| exit.to_string()),
         };
         self.end_in_running_call(exit.as_deref().unwrap_or("closed its link to the application"));
-    }
-
-    /// Lets the calls that the host's death has failed return.
-    pub fn mark_announced(&self) {
-        *self.announced.lock() = true;
-        self.announcement.notify_all();
     }
 
     fn end_in_running_call(&self, fate: &str) {

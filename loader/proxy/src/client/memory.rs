@@ -166,7 +166,13 @@ unsafe fn stand_in(
     layout: impl FnOnce() -> ClResult<Layout>,
 ) -> ClResult<(Arg, Option<Window>)> {
     let used = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) != 0;
-    if pointer.is_null() || context.host.svm.is_with_device(pointer as usize) {
+    let (svm, address) = (&context.host.svm, pointer as usize);
+    let is_svm = if flags & CL_MEM_USE_HOST_PTR != 0 {
+        svm.holds(address, 1)
+    } else {
+        svm.is_with_device(address)
+    };
+    if pointer.is_null() || is_svm {
         return Ok((Arg::Word(pointer as u64), None));
     } else if !used {
         // The vendor will refuse it.

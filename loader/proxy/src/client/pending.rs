@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use cloison_api::*;
 use parking_lot::Mutex;
@@ -26,7 +26,9 @@ pub struct Pending {
     landing: Mutex<()>,
     /// How many of the transfers that the host has seen end have landed.
     landed: AtomicU64,
-    uploads: Mutex<BTreeMap<Id, Staged>>,
+    /// Gated commands, and the data that they wait for.
+    uploads: Mutex<BTreeMap<Id, Option<Staged>>>,
+    closed_gates: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -43,13 +45,19 @@ impl Pending {
         table.commands.insert(id, running);
     }
 
-    pub fn add_upload(&self, id: Id, source: Staged) {
+    pub fn add_upload(&self, id: Id, source: Option<Staged>) {
+        self.closed_gates.fetch_add(1, Ordering::SeqCst);
         self.uploads.lock().insert(id, source);
+    }
+
+    pub fn has_closed_gates(&self) -> bool {
+        self.closed_gates.load(Ordering::SeqCst) != 0
     }
 
     /// Forgets a command that has failed. Its memory is not touched after this.
     pub fn cancel(&self, id: Id) {
         let upload = self.uploads.lock().remove(&id);
+        self.closed_gates.fetch_sub(upload.is_some().into(), Ordering::SeqCst);
         let _landing = self.landing.lock();
         drop((upload, self.remove(id)));
     }
@@ -79,7 +87,8 @@ impl Pending {
     pub fn settle(&self, host: &'static Connection, completed: Option<Id>) -> ClResult {
         let _landing = self.landing.lock();
         let idle = self.running.lock().commands.is_empty();
-        if idle { Ok(()) } else { self.land(host, completed) }
+        // After the host's death the table is empty because it has been abandoned.
+        if idle { host.link.check_alive() } else { self.land(host, completed) }
     }
 
     fn land(&self, host: &'static Connection, completed: Option<Id>) -> ClResult {
@@ -104,12 +113,14 @@ impl Pending {
             return;
         }
         let mut uploads = self.uploads.lock();
+        let Some(source) = uploads.remove(&id) else { return };
         // Once the host is dead the command has failed, and the memory may have been freed.
-        if let Some(source) = uploads.remove(&id).filter(|_| host.link.check_alive().is_ok()) {
+        if let Some(source) = source.filter(|_| host.link.check_alive().is_ok()) {
             source.copy_from_application();
         }
         drop(uploads);
         let _ = host.link.ask(Request::Uploaded(id));
+        self.closed_gates.fetch_sub(1, Ordering::SeqCst);
     }
 
     /// Waits for the copies under way, and drops the rest: the host has died.

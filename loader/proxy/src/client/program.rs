@@ -99,7 +99,7 @@ fn compile(
 ) -> ClResult<Reply> {
     let host = call.host()?;
     ClError::require(notify.is_some() || data.is_null(), CL_INVALID_VALUE)?;
-    host.link.check_alive()?;
+    host.check_alive()?;
     follow_directory(host);
     let reply = tail.into_iter().fold(call.word(0).word(0), Call::arg).exchange(None);
     host.pass_on_output();
@@ -247,7 +247,7 @@ pub unsafe fn get_binaries(
             .word(0);
         let binaries = call.send(None)?.outputs;
         if !binaries.iter().map(|binary| binary.0.len()).eq(sizes) {
-            return Err(object.host.link.reject_reply());
+            return Err(object.host.reject_reply());
         }
         for (target, Bytes(binary)) in targets.iter().zip(binaries).filter(|(it, _)| !it.is_null())
         {

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use cloison_api::*;
 
 use super::call::Call;
+use super::context::Context;
+use super::event::clWaitForEvents;
+use super::heap::Window;
 use super::memory::Memory;
 use super::object::Object;
 use super::transfer::{Movement, Staged};
@@ -13,6 +16,9 @@ use crate::wire::{Arg, Layout};
 /// A long transfer goes in pieces of this size on a few threads, so that our copy of one piece
 /// overlaps the vendor's copy of another, and both find the stand-in in the cache.
 const PIECE: usize = 4 << 20;
+
+/// From this size, a second copy costs more than mapping and unmapping.
+const MAPPED_FROM: usize = 2 << 20;
 
 /// What reads and writes have in common.
 struct Command {
@@ -70,7 +76,21 @@ impl Command {
     /// # Safety
     /// The application's pointers are valid.
     unsafe fn range(&self, offset: usize, size: usize) -> ClResult {
-        Memory::buffer(&self.memory)?.check_range(offset, size)?;
+        let memory = Memory::buffer(&self.memory)?;
+        memory.check_range(offset, size)?;
+        if let Some(backing) = &memory.backing
+            && size >= MAPPED_FROM
+            && (self.blocking || !self.queue.host.has_open_user_events())
+            && self.needs_stand_in()
+            && memory.mappings.lock().is_empty()
+            && self
+                .memory
+                .ancestor(HandleKind::Context)
+                .is_some_and(|it| Context::limits(it).is_cpu)
+        {
+            // SAFETY: the caller's promise; the range lies in the buffer, and so in its backing.
+            return unsafe { self.through_mapping(offset, size, backing.at(offset)) };
+        }
         let piece = |start: usize, size: usize| {
             let region =
                 (size != 0 && self.needs_stand_in()).then(|| (start, Layout::linear(size)));
@@ -84,6 +104,58 @@ impl Command {
         crate::threads::share_out(size.div_ceil(PIECE), |index| {
             piece(index * PIECE, PIECE.min(size - index * PIECE))
         })
+    }
+
+    /// Moves the data with one copy, between a map and an unmap that stand for the command.
+    ///
+    /// # Safety
+    /// The application's pointers are valid, and `window` has `size` bytes of the buffer's backing.
+    unsafe fn through_mapping(&self, offset: usize, size: usize, window: Window) -> ClResult {
+        let (blocking, reads) = (self.blocking, self.is_read());
+        let (flags, command_type) = match reads {
+            true => (CL_MAP_READ, CL_COMMAND_READ_BUFFER),
+            false => (CL_MAP_WRITE_INVALIDATE_REGION, CL_COMMAND_WRITE_BUFFER),
+        };
+        let on_buffer =
+            |function| Call::on(function, &self.queue).handle(self.memory.handle::<cl_mem>());
+        let (mut mapped, event) = (cl_event::NULL, self.event as *mut cl_event);
+        // SAFETY: the caller's promise, and `mapped` outlives both calls.
+        unsafe {
+            let staged = Staged::with_window(self.pointer as _, Layout::linear(size), window);
+            let map = on_buffer(Function::clEnqueueMapBuffer)
+                .number(blocking.into())
+                .word(flags)
+                .size(offset)
+                .size(size);
+            let map =
+                map.events(self.wait_list.0, self.wait_list.1 as _, &mut mapped).arg(Arg::Errcode);
+            let (target, after) =
+                (reads.then(|| staged.clone()), reads.then(|| staged.mirror(None)));
+            let address =
+                Movement { blocking, target, after, ..Movement::default() }.run(map)?.value;
+            let first = Object::of(mapped)?;
+            first.clone().release()?;
+
+            let unmap = |gated| {
+                let call = on_buffer(Function::clEnqueueUnmapMemObject)
+                    .word(address)
+                    .events(1, &mapped, event);
+                let before = (!reads).then(|| staged.mirror(Some((address, staged.window_layout))));
+                let source = (!reads).then(|| staged.clone());
+                Movement { gated: Some(gated), source, before, ..Movement::default() }.run(call)
+            };
+            if blocking || unmap(true).is_err() {
+                // Some vendors take no unmap until the map has run.
+                if !blocking {
+                    clWaitForEvents(1, &mapped)?;
+                }
+                unmap(false)?;
+            }
+            if !event.is_null() {
+                Object::of(*event)?.stand_for(command_type, first);
+            }
+            if blocking && !event.is_null() { clWaitForEvents(1, event) } else { Ok(()) }
+        }
     }
 
     /// # Safety

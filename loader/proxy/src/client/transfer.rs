@@ -78,6 +78,9 @@ impl Staged {
 #[derive(Default)]
 pub struct Movement {
     pub blocking: bool,
+    /// Whether the command is held back until its turn, when earlier transfers land and the source
+    /// is taken. By default it is if something could change the source before then.
+    pub gated: Option<bool>,
     pub source: Option<Staged>,
     pub target: Option<Staged>,
     /// For a mapping: copies that the host makes between the stand-in and the vendor.
@@ -88,17 +91,17 @@ pub struct Movement {
 impl Movement {
     /// Sends the command, and moves its data now or when the time comes.
     pub fn run(self, mut call: Call) -> ClResult<Reply> {
-        let Self { blocking, source, target, before, after } = self;
+        let Self { blocking, gated, source, target, before, after } = self;
         let host = call.host()?;
         let id = host.new_id();
-        // Data is taken at once unless something could still change it before the command runs.
-        let gated = source
-            .as_ref()
-            .is_some_and(|it| !host.may_post() || host.pending.will_write(&it.range()));
-        match &source {
-            Some(source) if gated => host.pending.add_upload(id, source.clone()),
-            Some(source) => source.copy_from_application(),
-            None => {}
+        let may_change = |source: &Staged| {
+            host.has_open_user_events() || host.pending.will_write(&source.range())
+        };
+        let gated = gated.unwrap_or_else(|| source.as_ref().is_some_and(may_change));
+        if gated {
+            host.pending.add_upload(id, source.clone());
+        } else {
+            source.iter().for_each(Staged::copy_from_application);
         }
         if !blocking {
             host.pending.add(id, Running { _source: source.clone(), target: target.clone() });

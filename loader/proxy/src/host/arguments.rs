@@ -63,7 +63,8 @@ impl Arguments {
             inputs: Vec::new(),
             outputs: Vec::new(),
         };
-        let event = |id| host.events.lock().get(id).copied().ok_or(ClError(CL_INVALID_EVENT));
+        let event =
+            |id| host.events.lock().get(id).map(|it| it.event).ok_or(ClError(CL_INVALID_EVENT));
         for arg in args {
             let word = match arg {
                 Arg::Word(word) => *word,
@@ -88,7 +89,8 @@ impl Arguments {
                 Arg::Errcode => results.errcode.as_ptr() as u64,
                 Arg::Event(id) => event(id)?.addr() as u64,
                 Arg::FinalEvent(id) => {
-                    host.events.lock().remove(id).ok_or(ClError(CL_INVALID_EVENT))?.addr() as u64
+                    host.events.lock().remove(id).ok_or(ClError(CL_INVALID_EVENT))?.event.addr()
+                        as u64
                 }
                 Arg::Events(ids) => {
                     let events = ids.iter().map(event).collect::<ClResult<_>>()?;

@@ -3,9 +3,10 @@
 use cloison_api::*;
 
 use super::arguments::{Arguments, Results};
+use super::transfers::Milestone;
 use super::vendor::{Returned, call_vendor, invoke};
 use super::{Host, callbacks};
-use crate::wire::{Arg, Bytes, Call, Reply, Request};
+use crate::wire::{Arg, Bytes, Call, Id, Reply, Request};
 
 impl Host {
     pub fn execute(&self, request: Request) -> Reply {
@@ -14,7 +15,7 @@ impl Host {
             Request::Call(call) => reply = self.call_and_settle(&call),
             Request::Settle { completed } => {
                 let completed = completed.and_then(|id| self.events.lock().get(&id).copied());
-                self.transfers.look_for_ended(self, completed);
+                self.transfers.look_for_ended(self, completed.as_slice());
                 (reply.settled, reply.settled_total) = self.transfers.take_ended();
             }
             Request::Uploaded(id) => self.transfers.open_gate(self, id, true),
@@ -45,13 +46,19 @@ impl Host {
         {
             // SAFETY: the event has just been made.
             let _ = unsafe { call_vendor!(self.vendor, clSetUserEventStatus(event, error.0)) };
-            self.events.lock().insert(id, event);
+            self.name_event(id, event, self.transfers.milestone(&call));
         }
+    }
+
+    fn name_event(&self, id: Id, event: cl_event, mut milestone: Milestone) {
+        milestone.event = event;
+        self.events.lock().insert(id, milestone);
     }
 
     fn call_and_settle(&self, call: &Call) -> Reply {
         let function = function_of(call);
         let mut reply = Reply::default();
+        let milestone = self.transfers.milestone(call);
         let mut run = || self.call(call, &mut reply);
         // In process, these call back before they return, and applications count on it. A call
         // that waits is not among them: it could be waiting for what the callback will do.
@@ -60,7 +67,8 @@ impl Host {
             || function.name().starts_with("clCreate");
         let (result, fired) = if at_once { callbacks::collect(run) } else { (run(), Vec::new()) };
         if crate::reveals_completion(function, call.transfer.as_deref()) {
-            self.transfers.look_for_ended(self, None);
+            let reached = result.map(|()| self.reached_by(call, milestone, &reply));
+            self.transfers.look_for_ended(self, &reached.unwrap_or_default());
         } else if call.transfer.is_some() {
             self.transfers.tidy(self);
         }
@@ -72,7 +80,26 @@ impl Host {
         }
     }
 
+    /// What the success of a call tells the application has been reached.
+    fn reached_by(&self, call: &Call, own: Milestone, reply: &Reply) -> Vec<Milestone> {
+        const STATUS: u64 = CL_EVENT_COMMAND_EXECUTION_STATUS as u64;
+        let of = |ids: &[Id]| {
+            let events = self.events.lock();
+            ids.iter().filter_map(|id| events.get(id).copied()).collect()
+        };
+        let complete = || reply.outputs.iter().any(|it| it.0 == CL_COMPLETE.to_ne_bytes());
+        match (function_of(call), &call.args[..]) {
+            (Function::clWaitForEvents, [Arg::Events(ids)]) => of(ids),
+            (Function::clGetEventInfo, [Arg::Event(id), Arg::Word(STATUS), _]) if complete() => {
+                of(&[*id])
+            }
+            (function, _) if function == Function::clFinish || call.transfer.is_some() => vec![own],
+            _ => Vec::new(),
+        }
+    }
+
     fn call(&self, call: &Call, reply: &mut Reply) -> ClResult {
+        let milestone = self.transfers.milestone(call);
         let function = function_of(call);
         let transfer = call.transfer.as_deref();
         let results = Results::default();
@@ -118,7 +145,7 @@ impl Host {
             _ => results.event.get(),
         };
         if let (Ok(()), Some(id)) = (result, call.new_event) {
-            self.events.lock().insert(id, event);
+            self.name_event(id, event, milestone);
         }
         match (transfer, result) {
             (Some(transfer), Ok(())) => {

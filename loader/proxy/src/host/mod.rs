@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use cloison_api::{ClError, cl_event};
+use cloison_api::ClError;
 use cloison_os::helper::Channel;
 use cloison_os::shared_memory::SharedMemory;
 use parking_lot::Mutex;
@@ -28,7 +28,7 @@ struct Host {
     notices: Mutex<&'static Channel>,
     vendor: vendor::Vendor,
     segments: segments::Segments,
-    events: Mutex<FxHashMap<Id, cl_event>>,
+    events: Mutex<FxHashMap<Id, transfers::Milestone>>,
     transfers: transfers::Transfers,
     /// The errors of posted calls, by queue or kernel, until a later call can report them.
     failures: Mutex<BTreeMap<u64, ClError>>,

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::Host;
 use super::arguments::Arguments;
 use super::vendor::call_vendor;
-use crate::wire::{Id, Layout, Mirror, Notice, Reply, Transfer};
+use crate::wire::{Arg, Call, Id, Layout, Mirror, Notice, Reply, Transfer};
 
 /// A copy between a region that the vendor has mapped and shared memory.
 struct Copy {
@@ -42,8 +42,29 @@ impl Copy {
     }
 }
 
+/// A point in a queue. Once it has been reached, so have the transfers before it, though some vendors
+/// are slow to say so.
+#[derive(Clone, Copy)]
+pub struct Milestone {
+    /// Null if the command has none.
+    pub event: cl_event,
+    queue: cl_command_queue,
+    /// How many transfers had been followed before the command was enqueued.
+    earlier: u64,
+    /// Whether it waits for earlier commands even in a queue that is out of order.
+    is_finish: bool,
+}
+
+impl Milestone {
+    fn implies(&self, queue: cl_command_queue, in_order: bool, transfer: &Running) -> bool {
+        let precedes = self.queue == queue && transfer.number < self.earlier;
+        self.event == transfer.event || precedes && (in_order || self.is_finish)
+    }
+}
+
 struct Running {
     id: Id,
+    number: u64,
     event: cl_event,
     after: Option<Copy>,
 }
@@ -60,11 +81,26 @@ struct Watched {
 #[derive(Default)]
 pub struct Transfers {
     watched: Mutex<Watched>,
+    followed: AtomicU64,
     ended_total: AtomicU64,
     gates: Mutex<FxHashMap<Id, (cl_event, Option<Copy>)>>,
 }
 
 impl Transfers {
+    /// The place of a call that is about to be made, and whose first argument may be a queue.
+    pub fn milestone(&self, call: &Call) -> Milestone {
+        let queue = match call.args.first() {
+            Some(&Arg::Word(word)) => word as usize,
+            _ => 0,
+        };
+        Milestone {
+            event: cl_event::NULL,
+            queue: cl_command_queue::from_addr(queue),
+            earlier: self.followed.load(Ordering::SeqCst),
+            is_finish: call.function == Function::clFinish as u8,
+        }
+    }
+
     /// Gives the vendor the command's data, or arranges for the command to wait for it.
     pub fn prepare(
         &self,
@@ -121,30 +157,32 @@ impl Transfers {
         let key = (queue, is_in_order(host, queue));
         let mut watched = self.watched.lock();
         watched.count += 1;
+        let number = self.followed.fetch_add(1, Ordering::SeqCst);
         watched.running.entry(key).or_default().push_back(Running {
             id: transfer.id,
+            number,
             event,
             after,
         });
         Ok(())
     }
 
-    /// Finds the transfers that have ended. `completed` has, whatever the vendor says of it yet.
-    pub fn look_for_ended(&self, host: &Host, completed: Option<cl_event>) {
+    /// Finds the transfers that have ended.
+    pub fn look_for_ended(&self, host: &Host, reached: &[Milestone]) {
         let mut watched = self.watched.lock();
         let mut ended = Vec::new();
         // A transfer may end just after we have looked at it, and one that waited for it just
         // before. Looking until nothing changes keeps their data in order.
         while !watched.running.is_empty() {
             let known = ended.len();
-            watched.running.retain(|&(_, in_order), running| {
+            watched.running.retain(|&(queue, in_order), running| {
                 let mut at = 0;
-                while let Some(Running { event, .. }) = running.get(at) {
-                    let status = match completed {
-                        Some(completed) if completed == *event => Ok(CL_COMPLETE),
-                        _ => host.event_info(*event, CL_EVENT_COMMAND_EXECUTION_STATUS),
-                    };
-                    match status.unwrap_or(CL_INVALID_EVENT) {
+                while let Some(transfer) = running.get(at) {
+                    let status = host
+                        .event_info(transfer.event, CL_EVENT_COMMAND_EXECUTION_STATUS)
+                        .unwrap_or(CL_INVALID_EVENT);
+                    let implied = reached.iter().any(|it| it.implies(queue, in_order, transfer));
+                    match if implied { status.min(CL_COMPLETE) } else { status } {
                         status @ ..=CL_COMPLETE => {
                             ended.extend(running.remove(at).map(|it| (it, status == CL_COMPLETE)));
                         }
@@ -175,7 +213,7 @@ impl Transfers {
         let due = watched.count >= 2 * watched.count_after_last_look + 2;
         drop(watched);
         if due {
-            self.look_for_ended(host, None);
+            self.look_for_ended(host, &[]);
         }
     }
 
@@ -224,6 +262,8 @@ fn announce_turn(
             clSetEventCallback(marker, CL_COMPLETE, Some(on_turn), id as *mut c_void)
         );
         let _ = call_vendor!(host.vendor, clReleaseEvent(marker));
+        // Some vendors report on a batch of commands only when all of it has run.
+        let _ = call_vendor!(host.vendor, clFlush(queue));
         succeeded(set)
     }
 }
