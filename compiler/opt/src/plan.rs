@@ -46,7 +46,8 @@ impl Plan {
         let (row, divisor) = if facts.sees_groups {
             (1 << length.clamp(1, span).ilog2(), power_dividing(length, span))
         } else {
-            (span, 1)
+            // Rows are whole work-groups laid end to end; where tiles fill those, no code is needed for a rest.
+            (span, if length % span == 0 { span } else { 1 })
         };
         Self {
             exact,

@@ -214,11 +214,13 @@ impl Frame<'_> {
         self.b.jump(done);
 
         self.b.switch_to(retry);
-        let narrow = Tile { lanes: tile.lanes, ..Tile::SINGLE };
+        // Scalar code is much quicker to compile than masked code.
+        let keeps_lanes = self.job.target.thorough || self.job.kernel.facts.uses_sub_groups;
+        let narrow = Tile { lanes: if keeps_lanes { tile.lanes } else { 1 }, ..Tile::SINGLE };
         let shapes = self.schedule.inputs.tile_shapes();
         let setting = Setting {
-            lanes: tile.lanes,
-            spreads: [tile.lanes > 1, false],
+            lanes: narrow.lanes,
+            spreads: [narrow.lanes > 1, false],
             ..self.job.setting(&shapes)
         };
         let general = Divergence::of(&region.body, setting);
@@ -228,7 +230,14 @@ impl Frame<'_> {
         self.count(zero, rows, 1, |frame, row| {
             let y = frame.b.binary(BinOp::Add, y, row);
             frame.count(x, end, narrow.span(), |frame, x| {
-                frame.emit(region, narrow, &general, [x, y, z], vector_overhangs, None)
+                frame.emit(
+                    region,
+                    narrow,
+                    &general,
+                    [x, y, z],
+                    vector_overhangs && keeps_lanes,
+                    None,
+                )
             });
         });
         self.remarks.truncate(remarks);

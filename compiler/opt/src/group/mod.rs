@@ -123,6 +123,10 @@ impl Job<'_> {
         } else {
             (self.target.vector_bits / 32).min(self.plan.row.into()) as u8
         };
+        if !self.target.thorough && !self.kernel.facts.has_loops {
+            // The processor overlaps the tiles of straight-line code well enough by itself.
+            return Limits { lanes, span: lanes.into(), rows: 1, size, is_fixed: false };
+        }
         let roomy = (TILE_PRIVATE_BYTES / self.kernel.facts.private_bytes.max(1)) as usize;
         let span = usize::from(self.plan.row).min(roomy).max(lanes.into());
         let rows = usize::from(self.plan.divisors[1]).min(roomy / span).max(1);

@@ -1,0 +1,98 @@
+//! Divergence, speculation and barriers.
+
+use cloison_ir::Op;
+use cloison_ir::interpret::NdRange;
+
+use crate::harness::*;
+
+#[test]
+fn bounds_checks_need_no_masks_inside_the_range() {
+    assert_plain(
+        &Case::new("if (i == 0 || i >= n) return; out[i] = in[i - 1] + in[i + 1];").check(),
+    );
+}
+
+#[test]
+fn clamped_indices_stay_adjacent() {
+    let body = "int sum = 0; for (int d = -n / 30; d < 3; d++) sum += in[clamp(i + d, 0, n)]; out[i] = sum;";
+    assert_plain(&Case::new(body).check());
+}
+
+#[test]
+fn ids_split_by_division_stay_adjacent() {
+    assert_plain(&Case::new("out[i] = in[i / n * 128 + i % n] + in[i & 63] + in[i >> 6];").check());
+}
+
+#[test]
+fn no_bet_is_placed_after_a_side_effect() {
+    let lowered = Case::new("out[i] += 1; if (i < n) out[i + 200] = in[i];").check();
+    assert!(count(&lowered.function, is_mask) > 0);
+}
+
+#[test]
+fn values_leave_a_divergent_loop_at_their_own_time() {
+    let body = "int k = 0, x = in[i];
+                while (k < 40) { x = x * 3 % 1021; if (x < 60) break; if (x > 1000) return; k++; }
+                out[i] = k * 2000 + x;";
+    assert_remark(&Case::new(body).check(), "vectorised 8 wide");
+}
+
+#[test]
+fn a_loop_with_two_entries_is_vectorised() {
+    let body = "int x = in[i]; if (x & 1) goto odd;
+                even: x += 7; odd: x = x * 3 / 2 + 1; if (x < 5000) goto even; out[i] = x;";
+    assert_remark(&Case::new(body).check(), "vectorised 8 wide");
+}
+
+#[test]
+fn a_uniform_load_that_nobody_wants_does_not_happen() {
+    Case::new("out[i] = 1; if (in[i] < 0) out[i] = in[n * 100000];").check();
+}
+
+#[test]
+fn a_lock_keeps_work_items_apart() {
+    let case = Case::new("while (atomic_cmpxchg(out, 0, 1)) {} out[1] += i; atomic_xchg(out, 0);");
+    assert_remark(&case.check(), "waits on an atomic");
+}
+
+#[test]
+fn counters_keep_their_stride_across_barriers() {
+    let body = "local int tile[64]; int sum = 0;
+                for (int at = i, round = 0; round < n / 20; round++, at += 192) {
+                    tile[l] = in[at]; barrier(CLK_LOCAL_MEM_FENCE);
+                    sum += tile[63 - l]; barrier(CLK_LOCAL_MEM_FENCE);
+                }
+                out[i] = sum;";
+    assert_plain(&Case::new(body).check());
+}
+
+#[test]
+fn work_items_that_return_before_a_barrier_stay_away() {
+    let early = "local int tile[64]; if (i >= n) return;
+                 tile[l] = in[i]; barrier(CLK_LOCAL_MEM_FENCE); out[i] = tile[l / 2];";
+    let defined = "if (i < n) out[i] = in[i - l + l / 2];";
+    Case::new(early).check_against(&Case::new(defined));
+}
+
+#[test]
+fn rows_share_what_does_not_depend_on_them() {
+    let body = "int y = get_global_id(1); float sum = 0;
+                for (int k = 0; k < n / 10; k++) sum += as_float(in[y * 10 + k] << 20) * as_float(in[k * 32 + i] << 20);
+                out[y * 32 + i] = as_int(sum);";
+    let mut case = Case::new(body);
+    case.range =
+        NdRange { dimensions: 2, global_size: [32, 8, 1], local_size: [32, 4, 1], offset: [0; 3] };
+    let function = case.check().function;
+    assert!(
+        count(&function, |op, lanes| op == Op::Fma && lanes == 8) > count(&function, is_wide_load)
+    );
+}
+
+#[test]
+fn any_local_size_works() {
+    let mut case = Case::new("out[i] = in[i] + l;");
+    for local in [1, 2, 3, 7, 9, 31, 65, 100] {
+        case.range = NdRange::linear(250, local);
+        case.check();
+    }
+}

@@ -1,0 +1,143 @@
+use cloison_ir::interpret::{Arg, Code, Machine, NdRange};
+use cloison_ir::{Function, Module, Op, verify};
+use cloison_opt::{Geometry, Lowered, Prepared, Target};
+
+const WORDS: usize = 1 << 13;
+const N: i32 = 100;
+
+const AVX2: Target =
+    Target { vector_bits: 256, fma: true, masked_memory: true, registers: 16, thorough: true };
+const TARGETS: [Target; 4] = [
+    AVX2,
+    Target { vector_bits: 0, masked_memory: false, ..AVX2 },
+    Target { vector_bits: 128, masked_memory: false, thorough: false, ..AVX2 },
+    Target { vector_bits: 512, registers: 32, ..AVX2 },
+];
+
+pub fn compile(source: &str) -> Module {
+    let options = cloison_clc::Options::parse("").unwrap();
+    let output = cloison_clc::compile(
+        source.as_bytes(),
+        &options,
+        &cloison_clc::NoIncludes,
+        &cloison_builtins::Library,
+    );
+    let mut module = output.module.expect(&output.log);
+    cloison_builtins::resolve(&mut module, Default::default()).unwrap();
+    module
+}
+
+/// The body of a kernel with the arguments `in`, `out` and `n`, and the ids `i` and `l`.
+pub struct Case {
+    module: Module,
+    pub prepared: Prepared,
+    pub range: NdRange,
+    pub largest_buffer: u64,
+    /// `in` and `out` are one buffer.
+    pub overlaps: bool,
+}
+
+impl Case {
+    pub fn new(body: &str) -> Self {
+        let module = compile(&format!(
+            "kernel void run(global int *in, global int *out, int n) {{
+                 int i = get_global_id(0), l = get_local_id(0); {body} }}"
+        ));
+        let prepared = cloison_opt::prepare(&module, &module.kernels[0], &[]).unwrap();
+        verify::function(&prepared.function).unwrap();
+        Self {
+            module,
+            prepared,
+            range: NdRange::linear(192, 64),
+            largest_buffer: 1 << 20,
+            overlaps: false,
+        }
+    }
+
+    fn lower(&self, target: &Target, local_size: [u64; 3]) -> Lowered {
+        let geometry = Geometry {
+            local_size,
+            largest_id: self.range.offset[0] + self.range.global_size[0],
+            largest_buffer: self.largest_buffer,
+            distinct_buffers: !self.overlaps,
+        };
+        let lowered = self.prepared.lower(target, &self.prepared.plan(target, &geometry));
+        verify::function(&lowered.function).unwrap();
+        lowered
+    }
+
+    fn run(&self, target: Option<&Target>) -> Vec<u8> {
+        let mut machine = Machine::new(&self.module).unwrap();
+        machine.fuses = true;
+        let words =
+            (0..WORDS as u32).flat_map(|at| (at.wrapping_mul(2_654_435_761) >> 22).to_le_bytes());
+        let input = machine.memory.allocate(words.collect::<Vec<_>>());
+        let output =
+            if self.overlaps { input } else { machine.memory.allocate(vec![0; 4 * WORDS]) };
+        let before = machine.memory.contents(output).to_vec();
+        let args =
+            [Arg::address(input), Arg::address(output), Arg::Bytes(N.to_le_bytes().to_vec())];
+        let kernel = &self.module.kernels[0];
+        let code = |target, size| {
+            let Lowered { function, private, .. } = self.lower(target, size);
+            Code {
+                function,
+                local_bytes: self.prepared.facts.local_bytes,
+                private_bytes: private.bytes(size),
+            }
+        };
+        match target {
+            Some(target) => {
+                machine.run_lowered(kernel, &args, &self.range, |size| code(target, size))
+            }
+            None => machine.run_kernel(kernel, &args, &self.range),
+        }
+        .unwrap_or_else(|error| panic!("{target:?}: {error}"));
+        assert!(machine.memory.contents(output) != before, "the case writes nothing");
+        machine.memory.contents(output).to_vec()
+    }
+
+    /// Checks that every target computes what the source does, and gives the code for AVX2.
+    pub fn check(&self) -> Lowered {
+        self.check_against(self)
+    }
+
+    /// For a source that is undefined, and so has no meaning in the interpreter.
+    pub fn check_against(&self, reference: &Self) -> Lowered {
+        let expected = reference.run(None);
+        for target in &TARGETS {
+            assert!(self.run(Some(target)) == expected, "wrong result for {target:?}");
+        }
+        self.lower(&AVX2, self.range.local_size)
+    }
+}
+
+/// The instructions outside cold blocks for which `matches(operation, lanes)` holds.
+pub fn count(func: &Function, matches: impl Fn(Op, u8) -> bool) -> usize {
+    let hot = func.blocks.items().iter().filter(|block| !block.cold).flat_map(|block| &block.insts);
+    hot.filter(|&&inst| matches(func.op(inst), func.ty(inst).lanes)).count()
+}
+
+pub fn is_gather(op: Op, _: u8) -> bool {
+    matches!(op, Op::Gather { .. } | Op::Scatter { .. })
+}
+
+pub fn is_mask(op: Op, _: u8) -> bool {
+    matches!(op, Op::MaskBits | Op::MaskedLoad(_) | Op::MaskedStore(_))
+}
+
+pub fn is_wide_load(op: Op, lanes: u8) -> bool {
+    matches!(op, Op::Load(_) | Op::MaskedLoad(_)) && lanes == 8
+}
+
+/// Whole vectors move, with no masks and no gathers.
+#[track_caller]
+pub fn assert_plain(Lowered { function, .. }: &Lowered) {
+    assert!(count(function, is_wide_load) > 0, "{function}");
+    assert_eq!((count(function, is_mask), count(function, is_gather)), (0, 0), "{function}");
+}
+
+#[track_caller]
+pub fn assert_remark(lowered: &Lowered, text: &str) {
+    assert!(lowered.remarks.iter().any(|it| it.message.contains(text)), "{:?}", lowered.remarks);
+}

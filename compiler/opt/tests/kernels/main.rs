@@ -1,0 +1,8 @@
+//! What the optimiser makes of small kernels. Every case is also run in the interpreter, before and
+//! after, for several targets.
+
+mod control;
+mod harness;
+mod limits;
+mod memory;
+mod scalar;
