@@ -32,7 +32,9 @@ pub fn test(arguments: &[&str]) -> Result<()> {
 
 /// Runs every linter, also after one has failed.
 pub fn lint() -> Result<()> {
-    system::require(&["gcc", "libc6-dev", "opencl-c-headers", "python3-venv", "shellcheck"])?;
+    let packages =
+        ["gcc", "libc6-dev", "libclblast-dev", "opencl-c-headers", "python3-venv", "shellcheck"];
+    system::require(&packages)?;
     let python_tools = python_tools()?;
     let mut files = Vec::new();
     collect_files(shell::root(), &mut files)?;
