@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cloison_config::Settings;
-use cloison_proxy::{Driver, HostSpec};
+use cloison_proxy::{Driver, HostSpec, StartError, Starting};
 
 use crate::discovery::{Candidate, Source};
 use crate::icd::Platform;
@@ -16,7 +16,8 @@ pub(crate) fn executable() -> Option<PathBuf> {
     cloison_os::layout::helper(EXECUTABLE)
 }
 
-pub(crate) fn start(candidate: &Candidate, settings: &Settings) -> Result<Vec<Platform>, String> {
+/// Starts a host without waiting for it, so that all vendors load at the same time.
+pub(crate) fn launch(candidate: &Candidate, settings: &Settings) -> Result<Starting, StartError> {
     let pair = |name: &str, value: &str| (OsString::from(name), OsString::from(value));
     let (driver, mut env): (_, Vec<_>) = if candidate.source == Source::BuiltIn {
         // The host has another name, so rules for this application would not reach it.
@@ -31,21 +32,20 @@ pub(crate) fn start(candidate: &Candidate, settings: &Settings) -> Result<Vec<Pl
     let rules = candidate.rules.clone();
     env.extend(rules.environment.iter().map(|(name, value)| pair(name, value)));
 
-    let ids = cloison_proxy::start(&HostSpec {
+    cloison_proxy::launch(&HostSpec {
         name: candidate.name.clone(),
         driver,
-        executable: executable().ok_or("the host is not installed")?,
+        executable: executable().unwrap_or_default(),
         env,
         library_path: rules.library_path,
         hide: rules.hide,
         substitute: rules.substitute.into_iter().collect(),
         start_timeout: settings.probe_timeout.unwrap_or(probe::DEFAULT_LIMIT),
         call_timeout: settings.call_timeout,
-    });
+    })
+}
+
+pub(crate) fn finish(host: Starting) -> Result<Vec<Platform>, StartError> {
     // SAFETY: the proxy's platforms are never destroyed.
-    Ok(ids
-        .map_err(|error| error.to_string())?
-        .into_iter()
-        .map(|id| unsafe { Platform::own(id) })
-        .collect())
+    Ok(host.finish()?.into_iter().map(|id| unsafe { Platform::own(id) }).collect())
 }

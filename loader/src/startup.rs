@@ -1,12 +1,12 @@
 //! What happens on the first call.
 
-use std::fmt::Display;
 use std::path::Path;
 
 use cloison_api::*;
 use cloison_config::{Settings, Trace};
 use cloison_os::signals::Handlers;
 use cloison_os::{panic, stderr};
+use cloison_proxy::{StartError, Starting};
 
 use crate::discovery::{BUILT_IN, Candidate, Source};
 use crate::icd::{self, Platform};
@@ -64,15 +64,27 @@ fn start(parts: &Parts) {
 
 /// Each platform once, in the order of discovery.
 fn load_all<'a>(plan: &'a [Planned], settings: &Settings, parts: &Parts) -> Vec<Entry<'a>> {
+    let is_hosted = |vendor: &Planned| matches!(vendor.placement, Placement::Hosted(_));
+    let launch = |it: &Planned| is_hosted(it).then(|| hosted::launch(&it.candidate, settings));
+    let mut hosts: Vec<_> = plan.iter().map(launch).collect();
+    let mut order = plan::load_order(plan);
+    order.sort_by_key(|&index| is_hosted(&plan[index]));
+
     let mut loaded = vec![Vec::new(); plan.len()];
-    for index in plan::load_order(plan) {
-        loaded[index] = bring_in(&plan[index], settings, parts);
+    for index in order {
+        let Planned { candidate: Candidate { name, source, .. }, placement, .. } = &plan[index];
+        tracing::info!("{name} ({source}): {placement}");
+        match bring_in(&plan[index], hosts[index].take(), parts) {
+            Ok(platforms) => loaded[index] = platforms,
+            Err(why) => stderr::warn(format_args!(
+                "the OpenCL driver {name} ({source}) is left out: {why}. `cloison doctor` says more."
+            )),
+        }
     }
     let mut entries = Vec::<Entry<'a>>::new();
     for (vendor, platforms) in plan.iter().zip(loaded) {
         for platform in platforms {
-            if !platform.id.is_null() && entries.iter().all(|(listed, _)| listed.id != platform.id)
-            {
+            if entries.iter().all(|(listed, _)| listed.id != platform.id) {
                 entries.push((platform, &vendor.candidate));
             }
         }
@@ -86,30 +98,38 @@ fn load_all<'a>(plan: &'a [Planned], settings: &Settings, parts: &Parts) -> Vec<
     entries
 }
 
-fn bring_in(vendor: &Planned, settings: &Settings, parts: &Parts) -> Vec<Platform> {
-    let candidate = &vendor.candidate;
-    tracing::info!("{} ({}): {}", candidate.name, candidate.source, vendor.placement);
-    let platforms = match &vendor.placement {
-        Placement::Skipped(_) => Ok(Vec::new()),
-        // The application's own libraries and search path may hold what the probe could not find.
-        Placement::LeftOut(fault) if fault.may_load_in_application() => {
-            load_here(vendor).map_err(|_| fault.to_string())
+fn bring_in(
+    vendor: &Planned,
+    host: Option<Result<Starting, StartError>>,
+    parts: &Parts,
+) -> Result<Vec<Platform>, String> {
+    let Planned { candidate, report, placement } = vendor;
+    let needs_host = candidate.rules.needs_own_process()
+        || report.as_ref().is_some_and(|it| it.failure.is_some());
+    match (placement, host) {
+        (_, Some(Err(error))) if !needs_host => {
+            stderr::warn(format_args!("{} cannot be isolated: {error}", candidate.name));
+            load_here(vendor, parts)
         }
-        Placement::LeftOut(fault) => Err(fault.to_string()),
-        Placement::Hosted(_) => {
+        (_, Some(host)) => {
             gate::before_bounded_step();
-            hosted::start(candidate, settings)
+            host.and_then(hosted::finish).map_err(|error| error.to_string())
         }
-        Placement::InProcess(_) if candidate.source == Source::BuiltIn => {
-            // SAFETY: the device's platform is never destroyed.
-            Ok(vec![unsafe { Platform::own((parts.platform)()) }])
+        (Placement::Skipped(_), _) => Ok(Vec::new()),
+        // The application's own libraries and search path may hold what the probe could not find.
+        (Placement::LeftOut(fault), _) if fault.may_load_in_application() => {
+            load_here(vendor, parts).map_err(|_| fault.to_string())
         }
-        Placement::InProcess(_) => load_here(vendor).map_err(|it| it.to_string()),
-    };
-    platforms.inspect_err(|why| say_left_out(candidate, why)).unwrap_or_default()
+        (Placement::LeftOut(fault), _) => Err(fault.to_string()),
+        _ => load_here(vendor, parts),
+    }
 }
 
-fn load_here(vendor: &Planned) -> Result<Vec<Platform>, icd::Refusal> {
+fn load_here(vendor: &Planned, parts: &Parts) -> Result<Vec<Platform>, String> {
+    if vendor.candidate.source == Source::BuiltIn {
+        // SAFETY: the device's platform is never destroyed.
+        return Ok(vec![unsafe { Platform::own((parts.platform)()) }]);
+    }
     let library = vendor.candidate.library.as_path();
     let needed = vendor.report.iter().flat_map(|report| &report.libraries).map(Path::new);
     gate::before_loading(needed.chain([library]));
@@ -118,12 +138,5 @@ fn load_here(vendor: &Planned) -> Result<Vec<Platform>, icd::Refusal> {
     // SAFETY: whoever lists a library as a vendor vouches for it.
     let platforms = unsafe { icd::load(library, |_| ()) };
     handlers.restore();
-    platforms
-}
-
-fn say_left_out(candidate: &Candidate, why: impl Display) {
-    let Candidate { name, source, .. } = candidate;
-    stderr::warn(format_args!(
-        "the OpenCL driver {name} ({source}) is left out: {why}. `cloison doctor` says more."
-    ));
+    platforms.map_err(|refusal| refusal.to_string())
 }

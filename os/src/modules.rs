@@ -122,17 +122,11 @@ fn found(address: *mut c_void) -> Option<usize> {
 
 /// Whether a word at this address can be read. The kernel does the reading, so nothing faults.
 pub fn is_readable(address: usize) -> bool {
-    const NO_SUCH_OPERATION: c_int = -1;
-    const KERNEL_SET_BYTES: usize = 8;
-    // SAFETY: the kernel copies the set in, then rejects the operation; nothing changes.
-    unsafe {
-        libc::syscall(
-            libc::SYS_rt_sigprocmask,
-            NO_SUCH_OPERATION,
-            address,
-            0usize,
-            KERNEL_SET_BYTES,
-        )
-    };
-    address != 0 && std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+    const NO_FOLDER: c_int = -1;
+    if address == 0 || !address.is_multiple_of(align_of::<usize>()) {
+        return false;
+    }
+    // SAFETY: the kernel takes the bytes for a path, and only looks whether that exists.
+    let found = unsafe { libc::syscall(libc::SYS_faccessat, NO_FOLDER, address, libc::F_OK) } == 0;
+    found || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }

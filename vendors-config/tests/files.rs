@@ -143,3 +143,17 @@ proptest! {
         prop_assert_eq!(settings.backend, Backend::Llvm);
     }
 }
+
+#[test]
+fn the_manual_has_every_key() {
+    let settings = read(&[b"wrong = 1\nvendor.a.wrong = 1"], &[]);
+    let lists = settings.problems.iter().map(|it| it.message.split_once("are ").unwrap().1);
+    let keys: Vec<&str> = lists.flat_map(|list| list.split(", ")).collect();
+    assert!(keys.contains(&"cpu") && keys.contains(&"hide"));
+    for key in keys.into_iter().filter(|key| !["vendor", "application"].contains(key)) {
+        assert!(
+            include_str!("../../docs/configuration.md").contains(&format!("| `{key}` |")),
+            "{key}"
+        );
+    }
+}

@@ -58,14 +58,14 @@ fn debian(from: &Path, work: &Path) -> Result<()> {
     // Rust comes from rustup, which the check of build dependencies cannot see.
     let mut build = shell::command("dpkg-buildpackage");
     build.current_dir(tree).args(["--build=binary", "--no-sign", "--no-check-builddeps"]);
-    shell::read(build.env("XTASK", this_program()?).env("DIST", from)).map(drop)
+    shell::read(build.env("XTASK", this_program()).env("DIST", from)).map(drop)
 }
 
 fn rpm(from: &Path, work: &Path) -> Result<()> {
     let mut build = shell::command("rpmbuild");
     for definition in [
         format!("cloison_version {VERSION}"),
-        format!("xtask {}", this_program()?),
+        format!("xtask {}", this_program()),
         format!("xtask_options --from \"{}\"", from.display()),
         format!("_topdir {}", work.join("rpm").display()),
         format!("_dbpath {}", work.join("rpm/database").display()),
@@ -78,6 +78,6 @@ fn rpm(from: &Path, work: &Path) -> Result<()> {
 }
 
 /// Quoted for a shell.
-fn this_program() -> Result<String> {
-    Ok(format!("\"{}\"", std::env::current_exe()?.display()))
+fn this_program() -> String {
+    format!("\"{}\"", shell::target().join("debug/xtask").display())
 }
