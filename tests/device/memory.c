@@ -209,6 +209,20 @@ static void shared_virtual_memory(void) {
     OK(clFinish(queue));
 }
 
+static void device_addresses(void) {
+    enum { WITH_ADDRESS = 0x5000, ADDRESS = 0x5001 };
+    cl_int (*set_pointer)(cl_kernel, cl_uint, cl_ulong) =
+        clGetExtensionFunctionAddressForPlatform(platform, "clSetKernelArgDevicePointerEXT");
+    cl_mem_properties properties[] = {WITH_ADDRESS, CL_TRUE, 0};
+    cl_mem buffer = CREATE(clCreateBufferWithProperties, context, properties, 0, 256, NULL);
+    cl_kernel kernel = new_kernel("kernel void k(global int *p) { p[1] = 5; }");
+    OK(set_pointer(kernel, 0, ASK(cl_ulong, clGetMemObjectInfo, part(0, buffer, 0, 128, 8), ADDRESS)));
+    OK(clEnqueueTask(queue, kernel, NO_EVENTS));
+    SAME(int_at(queue, buffer, 33), 5);
+    SAME(clGetMemObjectInfo(new_buffer(4), ADDRESS, 0, NULL, NULL), CL_INVALID_OPERATION);
+}
+
 CASES(CASE(copies_and_fills_of_every_size), CASE(rectangles), CASE(sub_buffers_and_maps),
       CASE(objects_outlive_their_last_release), CASE(wrong_arguments),
-      CASE(an_allocation_that_cannot_be_met_is_an_error), CASE(shared_virtual_memory))
+      CASE(an_allocation_that_cannot_be_met_is_an_error), CASE(shared_virtual_memory),
+      CASE(device_addresses))

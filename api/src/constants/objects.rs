@@ -118,10 +118,12 @@ families! {
         CL_MEM_OFFSET = 0x1108,
         CL_MEM_USES_SVM_POINTER = 0x1109,
         CL_MEM_PROPERTIES = 0x110A,
+        CL_MEM_DEVICE_ADDRESS_EXT = 0x5001,
     }
 
     MEM_PROPERTIES: cl_mem_properties {
         CL_MEM_DEVICE_HANDLE_LIST_KHR = 0x2051,
+        CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT = 0x5000,
     }
 
     IMAGE_INFO: cl_image_info {

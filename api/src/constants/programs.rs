@@ -91,6 +91,7 @@ families! {
     KERNEL_EXEC_INFO: cl_kernel_exec_info {
         CL_KERNEL_EXEC_INFO_SVM_PTRS = 0x11B6,
         CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM = 0x11B7,
+        CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT = 0x5002,
     }
 
     KERNEL_SUB_GROUP_INFO: cl_kernel_sub_group_info {

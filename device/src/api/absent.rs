@@ -1,38 +1,36 @@
-//! The optional features that this device lacks: pipes, device queues and built-in kernels.
+//! The optional features that this device lacks.
 
 use super::prelude::*;
 
-const ABSENT: ClError = ClError(CL_INVALID_OPERATION);
+macro_rules! absent {
+    ($($absent:ident)*) => {
+        /// `$call`, unless the entry point fails whatever its arguments.
+        macro_rules! unless_absent {
+            $(($absent $call:expr) => { Err(ClError(CL_INVALID_OPERATION)) };)*
+            ($present:ident $call:expr) => { $call };
+        }
+    };
+}
 
-pub fn clCreatePipe(
-    _: &Shared<Context>,
-    _flags: cl_mem_flags,
-    _packet_size: cl_uint,
-    _max_packets: cl_uint,
-    _: PropertyList<cl_pipe_properties>,
-) -> ClResult<cl_mem> {
-    Err(ABSENT)
+absent! {
+    // Pipes, device queues, destructors of program-scope variables and `cl_ext_device_fission`.
+    clCreatePipe clSetDefaultDeviceCommandQueue clSetProgramReleaseCallback clCreateSubDevicesEXT
+    // Sharing with graphics interfaces.
+    clCreateFromGLBuffer clCreateFromGLTexture clCreateFromGLTexture2D clCreateFromGLTexture3D
+    clCreateFromGLRenderbuffer clGetGLObjectInfo clGetGLTextureInfo clGetGLContextInfoKHR
+    clEnqueueAcquireGLObjects clEnqueueReleaseGLObjects clCreateEventFromGLsyncKHR
+    clGetDeviceIDsFromD3D10KHR clCreateFromD3D10BufferKHR clCreateFromD3D10Texture2DKHR
+    clCreateFromD3D10Texture3DKHR clEnqueueAcquireD3D10ObjectsKHR clEnqueueReleaseD3D10ObjectsKHR
+    clGetDeviceIDsFromD3D11KHR clCreateFromD3D11BufferKHR clCreateFromD3D11Texture2DKHR
+    clCreateFromD3D11Texture3DKHR clEnqueueAcquireD3D11ObjectsKHR clEnqueueReleaseD3D11ObjectsKHR
+    clGetDeviceIDsFromDX9MediaAdapterKHR clCreateFromDX9MediaSurfaceKHR
+    clEnqueueAcquireDX9MediaSurfacesKHR clEnqueueReleaseDX9MediaSurfacesKHR
+    clCreateFromEGLImageKHR clEnqueueAcquireEGLObjectsKHR clEnqueueReleaseEGLObjectsKHR
+    clCreateEventFromEGLSyncKHR
 }
 
 pub fn clGetPipeInfo(_: &Shared<Mem>, _: cl_pipe_info, _: InfoOut) -> ClResult {
     Err(ClError(CL_INVALID_MEM_OBJECT))
-}
-
-pub fn clSetDefaultDeviceCommandQueue(
-    _: &Shared<Context>,
-    _: &Shared<Device>,
-    _: &Shared<Queue>,
-) -> ClResult {
-    Err(ABSENT)
-}
-
-/// For the destructors of program-scope variables, which OpenCL C does not have.
-pub fn clSetProgramReleaseCallback(
-    _: &Shared<Program>,
-    _: ProgramNotify,
-    _: *mut c_void,
-) -> ClResult {
-    Err(ABSENT)
 }
 
 pub fn clCreateProgramWithBuiltInKernels(
@@ -42,13 +40,4 @@ pub fn clCreateProgramWithBuiltInKernels(
 ) -> ClResult<cl_program> {
     let known = devices.required()?.iter().all(|device| device.is_among(&context.devices));
     Err(ClError(if known { CL_INVALID_VALUE } else { CL_INVALID_DEVICE }))
-}
-
-/// `cl_ext_device_fission` gave way to [`super::clCreateSubDevices`].
-pub fn clCreateSubDevicesEXT(
-    _: &Shared<Device>,
-    _: *const cl_device_partition_property_ext,
-    _: ListOut<cl_device_id>,
-) -> ClResult {
-    Err(ABSENT)
 }

@@ -1,6 +1,6 @@
 //! Buffers, and the commands that move their bytes.
 
-use super::memory::{has_properties, map, transfer};
+use super::memory::{map, transfer};
 use super::prelude::geometry::{Rect, overlap};
 use super::prelude::*;
 use crate::raw::transfer::{Pattern, Place, Transfer};
@@ -30,11 +30,12 @@ pub unsafe fn clCreateBufferWithProperties(
     size: usize,
     host: *mut c_void,
 ) -> ClResult<cl_mem> {
-    let has_properties = has_properties(properties)?;
+    let known = |(key, value)| key == CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT && value <= CL_TRUE.into();
+    require(properties.pairs().all(known) && !properties.has_repeated_key(), CL_INVALID_PROPERTY)?;
     check_flags(flags)?;
     require(limits::allows_allocation(size), CL_INVALID_BUFFER_SIZE)?;
     let mut mem = Mem::allocate(context, flags, size, host.expose_provenance())?;
-    mem.has_properties = has_properties;
+    mem.properties = properties.as_slice().into();
     if flags & CL_MEM_COPY_HOST_PTR != 0 {
         let copy = Transfer::flat(host.expose_provenance(), mem.address, size);
         // SAFETY: both sides outlive this call, in which the command ends.

@@ -1,6 +1,6 @@
 //! Images and samplers.
 
-use super::memory::{has_properties, map, transfer};
+use super::memory::{map, transfer};
 use super::prelude::geometry::{Rect, overlap};
 use super::prelude::*;
 use crate::raw::transfer::{Place, Transfer};
@@ -15,7 +15,7 @@ pub unsafe fn clCreateImageWithProperties(
     desc: Option<cl_image_desc>,
     host: *mut c_void,
 ) -> ClResult<cl_mem> {
-    let has_properties = has_properties(properties)?;
+    require(properties.pairs().next().is_none(), CL_INVALID_PROPERTY)?;
     let format = format.ok_or(ClError(CL_INVALID_IMAGE_FORMAT_DESCRIPTOR))?;
     let desc = desc.ok_or(ClError(CL_INVALID_IMAGE_DESCRIPTOR))?;
     // SAFETY: the field is null or a memory object.
@@ -23,7 +23,7 @@ pub unsafe fn clCreateImageWithProperties(
     let parent = parent.or(Err(ClError(CL_INVALID_IMAGE_DESCRIPTOR)))?;
     let (mut mem, source) =
         Image::create(context, flags, format, &desc, parent.as_deref(), host.expose_provenance())?;
-    mem.has_properties = has_properties;
+    mem.properties = properties.as_slice().into();
     if flags & CL_MEM_COPY_HOST_PTR != 0 {
         let image = mem.as_image()?;
         let (target, bytes) = image.locate([0; 3], image.extent)?;

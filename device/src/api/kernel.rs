@@ -46,7 +46,8 @@ pub unsafe fn clSetKernelArg(
         ArgKind::Pointer(_) | ArgKind::Image(..) | ArgKind::Sampler => size_of::<cl_mem>(),
     };
     require(size == expected, CL_INVALID_ARG_SIZE)?;
-    require(!value.is_null() || matches!(kind, ArgKind::Pointer(_)), CL_INVALID_ARG_VALUE)?;
+    let takes_null = matches!(kind, ArgKind::Pointer(_) | ArgKind::Sampler);
+    require(takes_null || !value.is_null(), CL_INVALID_ARG_VALUE)?;
     // SAFETY: the value is null or has `size` bytes, which are a handle where one is expected.
     unsafe {
         match kind {
@@ -54,7 +55,8 @@ pub unsafe fn clSetKernelArg(
                 kernel.set(index, Value::Bytes(slice_or_empty(value.cast(), size)))
             }
             ArgKind::Sampler => {
-                let sampler = borrow(value.cast::<cl_sampler>().read_unaligned())?;
+                let sampler =
+                    borrow::<cl_sampler>(read_optional(value.cast()).unwrap_or_default())?;
                 kernel.set(index, Value::Sampler(&sampler))
             }
             ArgKind::Pointer(_) | ArgKind::Image(..) => {
@@ -84,7 +86,9 @@ pub fn clSetKernelExecInfo(
     value: *const c_void,
 ) -> ClResult {
     let valid = match name {
-        CL_KERNEL_EXEC_INFO_SVM_PTRS => size.is_multiple_of(size_of::<usize>()),
+        CL_KERNEL_EXEC_INFO_SVM_PTRS | CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT => {
+            size.is_multiple_of(size_of::<usize>())
+        }
         CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM => size == size_of::<cl_bool>(),
         _ => false,
     };

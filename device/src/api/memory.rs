@@ -19,12 +19,6 @@ pub unsafe fn transfer(
     Command { kind, work, held: mems.iter().copied().cloned().collect() }
 }
 
-/// No property is defined for memory objects without an extension.
-pub fn has_properties(properties: PropertyList<cl_mem_properties>) -> ClResult<bool> {
-    require(properties.pairs().next().is_none(), CL_INVALID_PROPERTY)?;
-    Ok(!properties.as_slice().is_empty())
-}
-
 pub fn check_map_flags(flags: cl_map_flags) -> ClResult {
     let valid =
         flags & !(CL_MAP_READ | CL_MAP_WRITE) == 0 || flags == CL_MAP_WRITE_INVALIDATE_REGION;
@@ -99,7 +93,11 @@ pub fn clGetMemObjectInfo(mem: &Shared<Mem>, name: cl_mem_info, out: InfoOut) ->
         }
         CL_MEM_OFFSET => out.value(mem.offset()),
         CL_MEM_USES_SVM_POINTER => out.bool(mem.context.svm_room(mem.host_pointer()).is_some()),
-        CL_MEM_PROPERTIES => out.slice::<cl_mem_properties>(&[0][..mem.has_properties.into()]),
+        CL_MEM_PROPERTIES => out.slice(&mem.properties),
+        CL_MEM_DEVICE_ADDRESS_EXT => {
+            require(mem.has_device_address(), CL_INVALID_OPERATION)?;
+            out.slice(&vec![mem.address as cl_ulong; mem.context.devices.len()])
+        }
         _ => Err(ClError(CL_INVALID_VALUE)),
     }
 }

@@ -7,6 +7,7 @@
 #![allow(non_snake_case)]
 #![expect(clippy::too_many_arguments, reason = "OpenCL fixes the parameters")]
 
+#[macro_use]
 mod absent;
 mod args;
 mod buffer;
@@ -33,6 +34,9 @@ mod prelude {
     pub use crate::core::*;
 }
 
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use self::prelude::*;
 use self::{absent::*, buffer::*, context::*, device::*, device_info::*, event::*, image::*};
 use self::{kernel::*, launch::*, memory::*, platform::*, program::*, queue::*, svm::*};
@@ -40,33 +44,15 @@ use self::{kernel::*, launch::*, memory::*, platform::*, program::*, queue::*, s
 /// A panic is a bug of ours, which the application sees as a failed call.
 #[inline]
 fn guarded<T>(name: &str, body: impl FnOnce() -> ClResult<T>) -> ClResult<T> {
-    cloison_os::panic::catch(body).unwrap_or_else(|panic| {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(report_bug(name, payload)))
+}
+
+#[cold]
+fn report_bug(name: &str, payload: Box<dyn Any + Send>) -> ClError {
+    if let Err(panic) = cloison_os::panic::catch::<()>(|| resume_unwind(payload)) {
         tracing::error!("{name} met a bug in Cloison: {panic}");
-        Err(ClError(CL_OUT_OF_RESOURCES))
-    })
-}
-
-macro_rules! graphics_sharing {
-    ($($absent:ident)*) => {
-        macro_rules! unless_graphics_sharing {
-            $(($absent $call:expr) => { Err(ClError(CL_INVALID_OPERATION)) };)*
-            ($present:ident $call:expr) => { $call };
-        }
-    };
-}
-
-graphics_sharing! {
-    clCreateFromGLBuffer clCreateFromGLTexture clCreateFromGLTexture2D clCreateFromGLTexture3D
-    clCreateFromGLRenderbuffer clGetGLObjectInfo clGetGLTextureInfo clGetGLContextInfoKHR
-    clEnqueueAcquireGLObjects clEnqueueReleaseGLObjects clCreateEventFromGLsyncKHR
-    clGetDeviceIDsFromD3D10KHR clCreateFromD3D10BufferKHR clCreateFromD3D10Texture2DKHR
-    clCreateFromD3D10Texture3DKHR clEnqueueAcquireD3D10ObjectsKHR clEnqueueReleaseD3D10ObjectsKHR
-    clGetDeviceIDsFromD3D11KHR clCreateFromD3D11BufferKHR clCreateFromD3D11Texture2DKHR
-    clCreateFromD3D11Texture3DKHR clEnqueueAcquireD3D11ObjectsKHR clEnqueueReleaseD3D11ObjectsKHR
-    clGetDeviceIDsFromDX9MediaAdapterKHR clCreateFromDX9MediaSurfaceKHR
-    clEnqueueAcquireDX9MediaSurfacesKHR clEnqueueReleaseDX9MediaSurfacesKHR
-    clCreateFromEGLImageKHR clEnqueueAcquireEGLObjectsKHR clEnqueueReleaseEGLObjectsKHR
-    clCreateEventFromEGLSyncKHR
+    }
+    ClError(CL_OUT_OF_RESOURCES)
 }
 
 /// Calls `$name`, converting `(parameter role)` groups into its arguments from left to right.
@@ -129,7 +115,7 @@ macro_rules! shim {
         unsafe extern "system" fn shim($($arg: $type),*) -> $ret {
             // SAFETY: the arguments are as the specification demands.
             unsafe {
-                let call = || unless_graphics_sharing!($name convert!($name [] $($role)*));
+                let call = || unless_absent!($name convert!($name [] $($role)*));
                 let result = guarded(stringify!($name), call);
                 answer!($kind $name result $($arg)*)
             }

@@ -11,11 +11,15 @@ pub const PROFILE: &str = "FULL_PROFILE";
 
 /// The extensions that need nothing of the language.
 const RUNTIME_EXTENSIONS: &[&str] = &[
+    "cl_ext_buffer_device_address",
     "cl_khr_create_command_queue",
     "cl_khr_device_uuid",
+    "cl_khr_expect_assume",
     "cl_khr_icd",
     "cl_khr_il_program",
     "cl_khr_image2d_from_buffer",
+    "cl_khr_spirv_linkonce_odr",
+    "cl_khr_spirv_no_integer_wrap_decoration",
     "cl_khr_suggested_local_work_size",
 ];
 
@@ -31,9 +35,12 @@ pub fn extension_names() -> String {
 }
 
 pub fn extension_versions() -> Vec<cl_name_version> {
-    let major = |name| if name == "cl_khr_integer_dot_product" { 2 } else { 1 };
-    let entry = |name| cl_name_version::new(name, make_version(major(name), 0, 0));
-    extensions().into_iter().map(entry).collect()
+    let version = |name| match name {
+        "cl_ext_buffer_device_address" => make_version(1, 0, 2),
+        "cl_khr_integer_dot_product" => make_version(2, 0, 0),
+        _ => make_version(1, 0, 0),
+    };
+    extensions().into_iter().map(|name| cl_name_version::new(name, version(name))).collect()
 }
 
 pub fn clGetPlatformIDs(out: ListOut<cl_platform_id>) -> ClResult {
@@ -69,6 +76,8 @@ pub fn clGetExtensionFunctionAddress(name: Option<&[u8]>) -> ClResult<*mut c_voi
         b"clCreateProgramWithILKHR" => Function::clCreateProgramWithIL,
         b"clGetKernelSubGroupInfoKHR" => Function::clGetKernelSubGroupInfoKHR,
         b"clGetKernelSuggestedLocalWorkSizeKHR" => Function::clGetKernelSuggestedLocalWorkSize,
+        // A device's address is the host's, and as wide.
+        b"clSetKernelArgDevicePointerEXT" => Function::clSetKernelArgSVMPointer,
         _ => return Ok(std::ptr::null_mut()),
     };
     Ok(DISPATCH.addresses()[function as usize] as *mut c_void)

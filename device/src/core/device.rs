@@ -18,8 +18,11 @@ impl Kind for Platform {
 impl Platform {
     pub fn get() -> &'static Shared<Self> {
         static PLATFORM: OnceBox<Shared<Platform>> = OnceBox::new();
-        let new = || Object::new(Self { device: Object::new(Device { partition: None }) });
-        PLATFORM.get_or_init(|| Box::new(new()))
+        PLATFORM.get_or_init(|| {
+            // This silences panics for good, so that each call need only catch them.
+            let _ = cloison_os::panic::catch(|| ());
+            Box::new(Object::new(Self { device: Object::new(Device { partition: None }) }))
+        })
     }
 
     /// The device, if it is of one of these types.
@@ -68,7 +71,7 @@ impl Device {
         require(self.can_be_partitioned(), CL_INVALID_VALUE)?;
         match *properties {
             [CL_DEVICE_PARTITION_EQUALLY, each, 0] if each > 0 => {
-                require(each as usize <= units, CL_DEVICE_PARTITION_FAILED)?;
+                require((each as usize) < units, CL_DEVICE_PARTITION_FAILED)?;
                 Ok(vec![each as usize; units / each as usize])
             }
             [CL_DEVICE_PARTITION_BY_COUNTS, ref counts @ .., 0, 0] => {

@@ -14,7 +14,7 @@ pub const WORK_GROUP_MULTIPLE: usize = 32;
 pub const SUB_GROUP_SIZE: usize = cloison_driver::abi::SUB_GROUP_SIZE as usize;
 pub const LOCAL_MEMORY: u64 = 512 << 10;
 /// The width of 1D images, and both sides of 2D ones.
-pub const IMAGE_SIDE: usize = 32768;
+pub const IMAGE_SIDE: usize = 16384;
 pub const IMAGE_3D_SIDE: usize = 2048;
 pub const IMAGE_LAYERS: usize = 2048;
 

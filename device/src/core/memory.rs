@@ -43,8 +43,7 @@ pub struct Mem {
     pub flags: cl_mem_flags,
     pub address: usize,
     pub size: usize,
-    /// Whether it was made with a list of properties, which can only be empty.
-    pub has_properties: bool,
+    pub properties: Box<[cl_mem_properties]>,
     pub image: Option<Box<Image>>,
     /// The address of each mapping that has not been unmapped.
     mappings: Mutex<Vec<usize>>,
@@ -61,19 +60,9 @@ impl Mem {
             Storage::Host(address) => *address,
             Storage::Part(parent, offset) => parent.address + offset,
         };
-        let (destructors, has_properties, image, mappings) = Default::default();
+        let (destructors, properties, image, mappings) = Default::default();
         let context = context.clone();
-        Self {
-            destructors,
-            storage,
-            context,
-            flags,
-            address,
-            size,
-            has_properties,
-            image,
-            mappings,
-        }
+        Self { destructors, storage, context, flags, address, size, properties, image, mappings }
     }
 
     /// Storage as `flags` ask, with nothing copied into it yet. `host` is the host pointer or 0.
@@ -152,6 +141,12 @@ impl Mem {
     /// The application's memory that it uses, or 0.
     pub fn host_pointer(&self) -> usize {
         if self.flags & CL_MEM_USE_HOST_PTR != 0 { self.address } else { 0 }
+    }
+
+    /// Whether the application asked to be told its address.
+    pub fn has_device_address(&self) -> bool {
+        self.properties.starts_with(&[CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT, CL_TRUE.into()])
+            || self.parent().is_some_and(|parent| parent.has_device_address())
     }
 
     pub fn object_type(&self) -> cl_mem_object_type {

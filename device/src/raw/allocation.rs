@@ -94,7 +94,7 @@ pub fn release_spare() {
 /// same cache set in each, and loads would be taken for reloads of recent stores.
 fn stagger(size: usize) -> usize {
     let turn = SERIAL.fetch_add(1, Relaxed) % 16;
-    let within_page = turn * 5 % 16 * 256;
+    let within_page = turn * 5 % 16 * 256 + 128;
     if size < HUGE_PAGE { within_page } else { within_page + turn * 4096 }
 }
 

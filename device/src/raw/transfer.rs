@@ -84,7 +84,7 @@ impl Transfer {
             // SAFETY: the caller's promise; these bytes lie in one row of the region.
             unsafe {
                 match &self.source {
-                    Source::Bytes(from) => target.copy_from((from.row(y, z) + x) as _, size),
+                    Source::Bytes(from) => copy((from.row(y, z) + x) as _, target, size),
                     Source::Repeat(pattern) => repeat(pattern, target, size),
                 }
             }
@@ -102,6 +102,22 @@ fn merged<const N: usize>(region: [usize; 3], places: [Place; N]) -> [usize; 3] 
         [bytes * rows, 1, slices]
     } else {
         [bytes * rows * slices, 1, 1]
+    }
+}
+
+/// # Safety
+/// `source` has `size` readable bytes and `target` as many writable ones.
+#[inline]
+unsafe fn copy(source: *const u8, target: *mut u8, size: usize) {
+    // The C library's long copies use a string instruction, which on AMD's Zen 3 is 20 times slower
+    // if the target lies just past the source within a page. Its short copies are vector loops.
+    let is_slow = (1..32).contains(&(target.addr().wrapping_sub(source.addr()) % 4096));
+    let step = if is_slow { 2048 } else { size };
+    let mut done = 0;
+    while done < size {
+        // SAFETY: the caller's promise.
+        unsafe { target.add(done).copy_from(source.add(done), step.min(size - done)) };
+        done += step;
     }
 }
 

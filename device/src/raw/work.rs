@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::transfer::Transfer;
 
 /// A transfer that is cheaper than handing it to another thread, in nanoseconds.
-const TINY_TRANSFER: u64 = 10_000;
+const TINY_TRANSFER: u64 = 30_000;
 /// A thread gives back scratch memory above this size when it is done with it.
 const KEPT_SCRATCH: u64 = 32 << 20;
 
@@ -49,6 +49,13 @@ impl Work {
     /// A function of the application's, which may take any time.
     pub fn host(function: impl FnOnce() + Send + 'static) -> Self {
         Self(Kind::Host(Mutex::new(Some(Box::new(function)))))
+    }
+
+    /// A fill of no memory, for tests that only schedule it.
+    #[cfg(test)]
+    pub fn never_run(bytes: usize) -> Self {
+        let nowhere = super::transfer::Place::flat(0);
+        Self(Kind::Transfer(Transfer::fill([0][..].into(), nowhere, [bytes, 1, 1])))
     }
 
     pub fn units(&self) -> u64 {

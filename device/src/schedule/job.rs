@@ -1,4 +1,4 @@
-//! A ready command, and how its units are dealt out without a lock.
+//! A command that is ready to run.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,14 +9,13 @@ use cloison_api::*;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Isolated, Scope, pool};
+use super::deck::Deck;
+use super::{Scope, pool};
 use crate::core::{Command, Event, Held, Shared};
 use crate::raw::work::Work;
 
 /// The nanoseconds of work that make one more thread worth calling.
-const WORK_PER_THREAD: u64 = 8_000;
-/// The nanoseconds of work below which a run is not split further.
-const SHORTEST_RUN: u64 = 1_500;
+const WORK_PER_THREAD: u64 = 15_000;
 
 /// Commands that nothing holds back any more.
 #[derive(Default)]
@@ -87,14 +86,12 @@ impl Job {
         let (units, cost) = (work.units(), work.cost());
         let most_threads = units.clamp(1, compute_units as u64);
         let wanted_threads = (cost / WORK_PER_THREAD).clamp(1, most_threads);
-        // The estimate may be far too low, so a run is never more than a small share of the whole.
-        let grain = (units / (cost / SHORTEST_RUN).max(4 * most_threads)).max(1);
         Arc::new(Self {
             event,
             work,
             held: Mutex::new(held),
             units,
-            deck: Deck::new(units, wanted_threads, grain),
+            deck: Deck::new(units, wanted_threads, most_threads),
             unfinished: AtomicU64::new(units),
             started: AtomicBool::new(false),
             failed: AtomicBool::new(false),
@@ -142,83 +139,5 @@ impl Job {
         let held = std::mem::take(&mut *self.held.lock());
         drop(held);
         self.event.end(status, ready);
-    }
-}
-
-/// The units, cut into one contiguous lane for each thread that is expected.
-///
-/// A thread starts in the same lane at every launch, where its cache may still hold the data, and
-/// then helps in the others. Runs shrink as a lane empties, so that all threads end together.
-struct Deck {
-    lanes: Box<[Isolated<Lane>]>,
-    grain: u64,
-    emptied: AtomicBool,
-}
-
-struct Lane {
-    next: AtomicU64,
-    end: u64,
-}
-
-impl Deck {
-    fn new(units: u64, lanes: u64, grain: u64) -> Self {
-        let edge = |lane: u64| units / lanes * lane + lane.min(units % lanes);
-        let lane = |index| Isolated(Lane { next: edge(index).into(), end: edge(index + 1) });
-        Self { lanes: (0..lanes).map(lane).collect(), grain, emptied: AtomicBool::new(false) }
-    }
-
-    fn is_empty(&self) -> bool {
-        let spent = |lane: &Isolated<Lane>| lane.0.next.load(Relaxed) == lane.0.end;
-        self.emptied.load(Relaxed) || self.lanes.iter().all(spent)
-    }
-
-    fn deal(&self, thread: usize, mut run: impl FnMut(Range<u64>)) {
-        let (before, after) = self.lanes.split_at(thread % self.lanes.len());
-        for Isolated(lane) in after.iter().chain(before) {
-            let run_end = |next: u64| {
-                let left = lane.end - next;
-                next + (left / 8).max(self.grain).min(left)
-            };
-            let take = |next| (next < lane.end).then(|| run_end(next));
-            while let Ok(first) = lane.next.fetch_update(Relaxed, Relaxed, take) {
-                run(first..run_end(first));
-            }
-            if self.emptied.load(Relaxed) {
-                return;
-            }
-        }
-        self.emptied.store(true, Relaxed);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_unit_is_dealt_once_whoever_turns_up() {
-        for (units, lanes, grain, threads) in
-            [(1, 1, 1, 3), (7, 7, 1, 1), (1000, 3, 7, 8), (100_003, 128, 1, 16)]
-        {
-            let deck = Deck::new(units, lanes, grain);
-            let runs = Mutex::new(Vec::new());
-            std::thread::scope(|scope| {
-                for thread in 0..threads {
-                    let (deck, runs) = (&deck, &runs);
-                    scope.spawn(move || deck.deal(thread * 5, |run| runs.lock().push(run)));
-                }
-            });
-            let mut dealt: Vec<u64> = runs.into_inner().into_iter().flatten().collect();
-            dealt.sort_unstable();
-            assert!(deck.is_empty() && dealt.into_iter().eq(0..units));
-        }
-    }
-
-    #[test]
-    fn a_thread_starts_in_its_own_lane_with_long_runs() {
-        let mut runs = Vec::new();
-        Deck::new(1600, 2, 1).deal(1, |run| runs.push(run));
-        assert_eq!(runs[0], 800..900);
-        assert_eq!(runs.last(), Some(&(799..800)));
     }
 }

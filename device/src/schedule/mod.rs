@@ -5,6 +5,7 @@
 //! runs of its units. Locks are taken in the order queue, event; the pool's is taken alone.
 
 pub mod callbacks;
+mod deck;
 mod job;
 mod monitor;
 mod per_process;

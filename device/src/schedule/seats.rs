@@ -18,10 +18,13 @@ struct Entry {
 }
 
 impl Entry {
-    /// How many more threads it should have. A job that lasts has proved its estimate wrong.
+    /// How many threads it should have. A job that lasts has proved its estimate wrong.
+    fn threads(&self) -> usize {
+        if self.age > 1 { self.job.most_threads } else { self.job.wanted_threads }
+    }
+
     fn demand(&self) -> usize {
-        let threads = if self.age > 1 { self.job.most_threads } else { self.job.wanted_threads };
-        if threads > self.seated && self.job.has_units_left() { threads - self.seated } else { 0 }
+        if self.job.has_units_left() { self.threads().saturating_sub(self.seated) } else { 0 }
     }
 }
 
@@ -152,5 +155,57 @@ impl Seats {
     pub fn needs_watching(&self) -> bool {
         let short = |it: &Entry| it.seated < it.job.most_threads && it.job.has_units_left();
         self.called == 0 && self.jobs.iter().any(short)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::{Command, Context, Event};
+
+    const PROCESSORS: usize = 128;
+
+    /// Seats with one job, a fill of this many bytes that never runs.
+    fn seats_for(bytes: usize) -> Seats {
+        let event = Event::user(&Context::create(Vec::new(), Vec::new(), None));
+        let command =
+            Command { work: crate::raw::work::Work::never_run(bytes), ..Command::empty(0) };
+        let mut seats = Seats::new(PROCESSORS);
+        seats.add(Job::new(event, command, PROCESSORS));
+        seats
+    }
+
+    /// Lets each called worker arrive, sit down and call others. Gives how many came.
+    fn settle(seats: &mut Seats) -> usize {
+        let (mut called, mut came) = (seats.calls().len(), 0);
+        while came < called {
+            seats.worker_arrives();
+            assert!(seats.claim(|_| true).is_some());
+            called += seats.calls().len();
+            came += 1;
+        }
+        came
+    }
+
+    #[test]
+    fn a_small_job_wakes_few_workers_until_it_proves_long() {
+        let mut seats = seats_for(1 << 20);
+        assert_eq!(settle(&mut seats), 4);
+        assert!(seats.needs_watching() && seats.age() && seats.age());
+        assert_eq!(settle(&mut seats), 16 - 4, "there are only 16 pieces");
+    }
+
+    #[test]
+    fn a_large_job_fills_the_machine_with_the_application_or_without() {
+        let mut seats = seats_for(1 << 30);
+        assert_eq!(settle(&mut seats), PROCESSORS - 1);
+        seats.helper_arrives();
+        assert!(seats.claim(|_| true).is_some());
+        assert_eq!(settle(&mut seats), 0);
+
+        let mut seats = seats_for(1 << 30);
+        settle(&mut seats);
+        seats.age();
+        assert_eq!(settle(&mut seats), 1);
     }
 }
