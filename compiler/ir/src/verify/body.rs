@@ -3,6 +3,7 @@
 use super::types::{is_value_type, is_well_typed};
 use super::{Check, check_loc, ensure};
 use crate::cfg::{Cfg, Dominators};
+use crate::codes::{Compound, Immediate};
 use crate::*;
 
 pub(super) fn check(func: &Function, module: Option<&Module>) -> Check {
@@ -130,6 +131,11 @@ impl Body<'_> {
             | Op::Scatter { .. }
             | Op::CallIndirect => return Err("only the optimiser makes this operation".into()),
             _ => {}
+        }
+        for immediate in { inst.op }.immediates() {
+            if let Immediate::Access(access) = immediate {
+                ensure!(access.align_log2 < 32, "the alignment is impossible");
+            }
         }
         check_loc(module, inst.loc)
     }
