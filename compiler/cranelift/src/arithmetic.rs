@@ -85,7 +85,12 @@ impl Lowering<'_> {
         }
     }
 
-    pub fn fma(&mut self, args: [Value; 3]) -> Parts {
+    pub fn fma(&mut self, result: Value, mut args: [Value; 3]) -> Parts {
+        // On x86 the result overwrites the first factor, which needs no copy if this is its last use.
+        let ends_here = |arg: Value| self.users[arg].last.is_some_and(|(_, user)| user == result);
+        if ends_here(args[1]) && !ends_here(args[0]) {
+            args.swap(0, 1);
+        }
         let [a, b, c] = args.map(|arg| self.parts(arg));
         (0..a.len()).map(|part| self.out.ins().fma(a[part], b[part], c[part])).collect()
     }

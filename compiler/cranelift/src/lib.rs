@@ -2,6 +2,7 @@
 //! stop at 128 bits.
 #![forbid(unsafe_code)]
 
+mod allocator;
 mod arithmetic;
 mod convert;
 mod lanes;
@@ -9,6 +10,7 @@ mod lower;
 mod memory;
 mod support;
 
+pub use allocator::Allocator;
 use cloison_ir::Function;
 use cloison_native::{
     Architecture, Artefact, Error, Linker, Machine, Relocation, Symbol, Target, X86Level,
@@ -25,17 +27,31 @@ pub const VECTOR_BITS: u32 = 128;
 
 /// Compiles a kernel's function. `machine` has the architecture that this runs on.
 pub fn compile(func: &Function, machine: &Machine) -> Result<Artefact, Error> {
-    link(&generate(func, machine, false)?, machine.architecture)
+    link(&generate(func, machine, None, false)?, machine.architecture)
+}
+
+/// As [`compile`], which would choose the register allocator by the function's shape.
+pub fn compile_with(
+    func: &Function,
+    machine: &Machine,
+    allocator: Allocator,
+) -> Result<Artefact, Error> {
+    link(&generate(func, machine, Some(allocator), false)?, machine.architecture)
 }
 
 /// A listing of the instructions that [`compile`] gives.
 pub fn assembly(func: &Function, machine: &Machine) -> Result<String, Error> {
-    Ok(generate(func, machine, true)?.vcode.unwrap_or_default())
+    Ok(generate(func, machine, None, true)?.vcode.unwrap_or_default())
 }
 
-fn generate(func: &Function, machine: &Machine, listing: bool) -> Result<CompiledCode, Error> {
-    let isa = target(machine)?;
+fn generate(
+    func: &Function,
+    machine: &Machine,
+    allocator: Option<Allocator>,
+    listing: bool,
+) -> Result<CompiledCode, Error> {
     let func = cloison_native::expand(func, &support::of);
+    let isa = target(machine, allocator.unwrap_or_else(|| Allocator::suited_to(&func)))?;
     let mut context =
         Context::for_function(lower::function(&func, machine, isa.default_call_conv())?);
     context.set_disasm(listing);
@@ -48,7 +64,7 @@ fn generate(func: &Function, machine: &Machine, listing: bool) -> Result<Compile
     context.take_compiled_code().ok_or_else(|| Error::Bug("Cranelift gave no code".into()))
 }
 
-fn target(machine: &Machine) -> Result<OwnedTargetIsa, Error> {
+fn target(machine: &Machine, allocator: Allocator) -> Result<OwnedTargetIsa, Error> {
     const FEATURES: [(X86Level, &[&str]); 3] = [
         (X86Level::Sse42, &["has_sse3", "has_ssse3", "has_sse41", "has_sse42", "has_popcnt"]),
         (X86Level::Avx2, &["has_avx", "has_avx2", "has_fma", "has_bmi1", "has_bmi2", "has_lzcnt"]),
@@ -69,7 +85,7 @@ fn target(machine: &Machine) -> Result<OwnedTargetIsa, Error> {
         isa.enable(feature).map_err(|it| bug(&it))?;
     }
     let mut shared = settings::builder();
-    for (name, value) in SETTINGS {
+    for (name, value) in SETTINGS.into_iter().chain([("regalloc_algorithm", allocator.name())]) {
         shared.set(name, value).map_err(|it| bug(&it))?;
     }
     isa.finish(settings::Flags::new(shared)).map_err(|it| bug(&it))

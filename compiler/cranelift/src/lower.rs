@@ -22,10 +22,33 @@ pub struct Lowering<'a> {
     pub machine: &'a Machine,
     pub out: FuncCursor<'a>,
     pub slots: Arena<Slot, Option<clif::StackSlot>>,
+    pub users: Arena<Value, Users>,
     masks: MaskWidths,
     blocks: Arena<Block, Option<clif::Block>>,
     values: Arena<Value, Parts>,
     recent: Vec<(Value, Scalar, Parts)>,
+}
+
+/// The instructions that use a value.
+#[derive(Clone, Copy, Default)]
+pub struct Users {
+    pub count: u32,
+    /// The last in the order of the blocks, unless that is a terminator.
+    pub last: Option<(Block, Value)>,
+}
+
+fn find_users(func: &Function, cfg: &Cfg) -> Arena<Value, Users> {
+    let mut users = func.values.table(Users::default());
+    for &block in &cfg.order {
+        let data = &func.blocks[block];
+        let by_insts = data.insts.iter().flat_map(|&user| {
+            func.values[user].args.iter().map(move |&arg| (arg, Some((block, user))))
+        });
+        for (arg, last) in by_insts.chain(data.terminator.values().map(|arg| (arg, None))) {
+            users[arg] = Users { count: users[arg].count + 1, last };
+        }
+    }
+    users
 }
 
 pub fn lane_type(scalar: Scalar) -> clif::Type {
@@ -80,6 +103,7 @@ pub fn function(
         machine,
         out: FuncCursor::new(&mut result),
         slots: func.slots.table(None),
+        users: find_users(func, &cfg),
         masks: MaskWidths::of(func, &cfg),
         blocks: func.blocks.table(None),
         values: func.values.table(Parts::new()),
@@ -114,8 +138,17 @@ impl Lowering<'_> {
         self.recent.clear();
         let data = &self.func.blocks[block];
         for &value in &data.insts {
-            if constant_lanes(self.func, value).is_none() {
-                self.values[value] = self.instruction(value)?;
+            if constant_lanes(self.func, value).is_some() || !self.values[value].is_empty() {
+                continue;
+            }
+            self.values[value] = self.instruction(value)?;
+            // Cranelift broadcasts straight from memory only if no other access comes between.
+            if let (Op::Load(_), Users { count: 1, last: Some((place, user)) }) =
+                (self.func.op(value), self.users[value])
+                && place == block
+                && self.func.op(user) == Op::Splat
+            {
+                self.values[user] = self.instruction(user)?;
             }
         }
         match &data.terminator {
@@ -153,7 +186,7 @@ impl Lowering<'_> {
             (Op::Unary(op), &[a]) => self.unary(op, ty, a),
             (Op::Binary(op), &[a, b]) => self.binary(op, ty, a, b),
             (Op::PtrAdd, &[a, b]) => self.binary(BinOp::Add, ty, a, b),
-            (Op::Fma, &[a, b, c]) => self.fma([a, b, c]),
+            (Op::Fma, &[a, b, c]) => self.fma(value, [a, b, c]),
             (Op::ICmp(cond), &[a, b]) => self.compare_ints(cond, a, b),
             (Op::FCmp(cond), &[a, b]) => self.compare_floats(cond, a, b),
             (Op::Select, &[condition, a, b]) => self.select(ty, condition, a, b),

@@ -24,9 +24,15 @@ pub enum Generator {
     Quick,
     Cranelift,
     Llvm,
+    /// LLVM, for launches whose output would not stay in the cache.
+    LlvmStreaming,
 }
 
 impl Generator {
+    pub(crate) fn is_llvm(self) -> bool {
+        matches!(self, Self::Llvm | Self::LlvmStreaming)
+    }
+
     /// What kernels that run for long end up with. This may start the LLVM helper to find out.
     pub fn best() -> Self {
         match Tools::get().best() {
@@ -42,6 +48,7 @@ pub(crate) struct Tools {
     pub backend: Backend,
     pub processors: u64,
     llvm: Option<Llvm>,
+    cache_size: OnceBox<u64>,
 }
 
 impl Tools {
@@ -54,6 +61,7 @@ impl Tools {
             let tools = Self {
                 machine: Machine::host(),
                 backend: settings.backend,
+                cache_size: OnceBox::new(),
                 processors: cloison_os::machine::processors() as u64,
                 llvm: helper.map(|helper| Llvm::new(helper, settings.llvm.clone())),
             };
@@ -81,9 +89,20 @@ impl Tools {
         }
     }
 
+    /// Whether a launch that goes once over its data probably writes more than the cache holds.
+    #[inline]
+    pub fn outgrows_cache(&self, items: u64, largest_buffer: u64) -> bool {
+        const BYTES_PER_ITEM: u64 = 16;
+        const SMALLEST_CACHE: u64 = 4 << 20;
+        let written = items.saturating_mul(BYTES_PER_ITEM).min(largest_buffer);
+        written >= SMALLEST_CACHE
+            && written
+                >= *self.cache_size.get_or_init(|| Box::new(cloison_os::machine::cache_size()))
+    }
+
     #[inline]
     pub fn target(&self, generator: Generator) -> Target {
-        let (machine, llvm) = (&self.machine, generator == Generator::Llvm);
+        let (machine, llvm) = (&self.machine, generator.is_llvm());
         Target {
             vector_bits: if llvm { machine.vector_bits() } else { cloison_cranelift::VECTOR_BITS },
             fma: machine.has_fma(),
@@ -164,12 +183,17 @@ impl Source {
         let Lowered { function, private, .. } = self.lower(generator, plan)?;
         let lowering = started.elapsed();
         let artefact = match generator {
-            Generator::Llvm => tools
-                .llvm()?
-                .compile(&function, &tools.machine)
-                .inspect_err(|it| tools.report_fallback(it))?,
-            _ => cloison_cranelift::compile(&function, &tools.machine)?,
+            Generator::Quick | Generator::Cranelift => {
+                cloison_cranelift::compile(&function, &tools.machine)
+            }
+            Generator::Llvm => tools.llvm()?.compile(&function, &tools.machine),
+            Generator::LlvmStreaming => tools.llvm()?.compile_streaming(&function, &tools.machine),
         };
+        let artefact = artefact.inspect_err(|error| {
+            if generator.is_llvm() {
+                tools.report_fallback(error)
+            }
+        })?;
         let elapsed = started.elapsed();
         tracing::debug!(
             "{}: {generator:?} code took {elapsed:.1?}, of which lowering {lowering:.1?}: {} instructions, {} bytes",
@@ -190,7 +214,7 @@ impl Source {
             ),
         })?;
         if let Some(cache) =
-            Cache::open().filter(|_| generator == Generator::Llvm || elapsed >= WORTH_CACHING)
+            Cache::open().filter(|_| generator.is_llvm() || elapsed >= WORTH_CACHING)
             && let Ok(sizes) = postcard::to_stdvec(&[private.fixed, private.per_item])
         {
             cache.put(&self.key(generator, plan), &[sizes, artefact.to_bytes()].concat());

@@ -71,8 +71,8 @@ unsafe extern "C" fn print(
     mut next: *const u8,
     count: u32,
 ) -> i32 {
-    // SAFETY: a kernel passes strings where its format says so, or else faults as any C program.
     let string = |address: *const c_char| {
+        // SAFETY: a kernel passes strings where its format says so, or else faults as any C program.
         (!address.is_null()).then(|| unsafe { CStr::from_ptr(address) }.to_bytes())
     };
     // SAFETY: the compiler lays out `count` arguments as `PrintfArg` describes.

@@ -16,8 +16,11 @@ use crate::variant::{Variant, Variants};
 use crate::{Arguments, LaunchError, NdRange, OutOfMemory, Scratch, Timing};
 
 /// The nanoseconds that a launch may take and still be quicker to run than to hand over.
-const TINY: u64 = 10_000;
+const TINY: u64 = 30_000;
 const TINY_STACK: u32 = 8 << 10;
+
+/// The nanoseconds of a run that better code would not shorten.
+const OVERHEAD: u64 = 500;
 
 /// Reading the clock would be much of a tiny launch's time, so only one in this many does.
 const TINY_SAMPLING: u32 = 16;
@@ -77,6 +80,7 @@ impl Launch {
             variants
                 .ready(
                     &Geometry { local_size, largest_id, largest_buffer, distinct_buffers },
+                    items,
                     timing,
                 )
                 .cloned()
@@ -206,7 +210,7 @@ impl Launch {
         if let Some(started) = started {
             let elapsed = now().saturating_sub(started);
             self.elapsed.fetch_add(elapsed, Relaxed);
-            self.variant.charge(elapsed * u64::from(self.weight));
+            self.variant.charge(elapsed.saturating_sub(OVERHEAD) * u64::from(self.weight));
         }
         Ok(())
     }

@@ -58,9 +58,7 @@ fn list(
         Stage::Optimised => source.prepared.function.to_string(),
         Stage::Vectorised => function.to_string(),
         Stage::LlvmModule => cloison_llvm::module(function, machine)?,
-        Stage::Assembly if generator == Generator::Llvm => {
-            tools.llvm()?.assembly(function, machine)?
-        }
+        Stage::Assembly if generator.is_llvm() => tools.llvm()?.assembly(function, machine)?,
         Stage::Assembly => cloison_cranelift::assembly(function, machine)?,
     };
     lowered.remarks.sort();

@@ -60,10 +60,22 @@ impl Variants {
 
     /// A variant that has code.
     #[inline]
-    pub fn ready(&self, geometry: &Geometry, timing: Timing) -> Result<&Arc<Variant>, LaunchError> {
+    pub fn ready(
+        &self,
+        geometry: &Geometry,
+        items: u64,
+        timing: Timing,
+    ) -> Result<&Arc<Variant>, LaunchError> {
         let tools = Tools::get();
         let plan = |generator| self.source.prepared.plan(&tools.target(generator), geometry);
-        let generator = tools.best();
+        let streams = || {
+            !self.source.prepared.facts.has_loops
+                && tools.outgrows_cache(items, geometry.largest_buffer)
+        };
+        let generator = match tools.best() {
+            Generator::Llvm if streams() => Generator::LlvmStreaming,
+            best => best,
+        };
         let plans = Plans { quick: plan(Generator::Quick), best: plan(generator), generator };
         let variant = self.all.find_or_add(|it| it.plans == plans, || self.create(plans));
         let waits = timing == Timing::Profiled || tools.backend == Backend::Llvm;
@@ -122,7 +134,14 @@ impl Variant {
     }
 
     fn generate_best(&self) {
-        self.best.get_or_init(|| self.obtain(self.plans.generator, &self.plans.best));
+        // A plan only states facts about the launch, so any generator can follow it.
+        let Plans { best: plan, generator, .. } = &self.plans;
+        self.best.get_or_init(|| match self.obtain(*generator, plan) {
+            failed if failed.is_err() && generator.is_llvm() => {
+                self.obtain(Generator::Cranelift, plan)
+            }
+            generated => generated,
+        });
     }
 
     fn obtain(&self, generator: Generator, plan: &Plan) -> Box<Generated> {
@@ -148,7 +167,7 @@ impl Variant {
     /// A fraction of what the best code takes to generate: a kernel that has run this long is
     /// likely to run much longer.
     fn price(&self) -> u64 {
-        1_000_000 + 20_000 * u64::from(self.source.prepared.facts.instructions)
+        10_000_000 + 20_000 * u64::from(self.source.prepared.facts.instructions)
     }
 
     #[cold]

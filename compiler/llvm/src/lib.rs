@@ -20,7 +20,16 @@ use protocol::Kind;
 impl Llvm {
     /// Compiles a kernel's function.
     pub fn compile(&self, func: &Function, machine: &Machine) -> Result<Artefact, Error> {
-        let reply = self.ask(Kind::Object, module(func, machine)?)?;
+        self.compile_module(module(func, machine)?, machine)
+    }
+
+    /// As [`Self::compile`], for output too large to stay in the cache: where it can, it bypasses that.
+    pub fn compile_streaming(&self, func: &Function, machine: &Machine) -> Result<Artefact, Error> {
+        self.compile_module(write(func, machine, true)?, machine)
+    }
+
+    fn compile_module(&self, module: String, machine: &Machine) -> Result<Artefact, Error> {
+        let reply = self.ask(Kind::Object, module)?;
         elf::link(&reply.bytes, machine.architecture, reply.stack_size)
     }
 
@@ -33,6 +42,10 @@ impl Llvm {
 
 /// The text that LLVM is given.
 pub fn module(func: &Function, machine: &Machine) -> Result<String, Error> {
+    write(func, machine, false)
+}
+
+fn write(func: &Function, machine: &Machine, streams: bool) -> Result<String, Error> {
     let func = cloison_native::expand(func, &|func, inst| support::of(machine, func, inst));
-    text::module(&func, machine)
+    text::module(&func, machine, streams)
 }

@@ -1,7 +1,7 @@
 //! Which operations LLVM does well; the rest are expanded first.
 
 use cloison_ir::{BinOp, CastOp, Function, Inst, Op, Scalar};
-use cloison_native::{Machine, Support, X86Level};
+use cloison_native::{GatherSpeed, Machine, Support, X86Level};
 
 /// Whether masked loads and stores of 32-bit and 64-bit lanes are single instructions.
 pub fn has_masked_memory(machine: &Machine) -> bool {
@@ -25,11 +25,21 @@ pub fn of(machine: &Machine, func: &Function, inst: &Inst) -> Support {
         Op::MaskedStore(access) if access.volatile || !maskable(func.ty(inst.args[1])) => false,
         Op::MaskedStore(_) if !machine.fast_masked_store => return Support::Slow,
         Op::Gather { access, .. } => {
-            machine.fast_gather && inst.ty.lanes >= 4 && wide_lanes(inst.ty) && !access.volatile
+            let pays = match machine.gather {
+                GatherSpeed::Slower => false,
+                GatherSpeed::Level => func.as_const(inst.args[2]).is_none(),
+                GatherSpeed::Faster => true,
+            };
+            pays && has_masked_memory(machine)
+                && inst.ty.lanes >= 4
+                && wide_lanes(inst.ty)
+                && !access.volatile
         }
         Op::Scatter { access, .. } => {
             let ty = func.ty(inst.args[2]);
-            avx512 && machine.fast_gather && ty.lanes >= 8 && wide_lanes(ty) && !access.volatile
+            let pays =
+                machine.gather == GatherSpeed::Faster || func.as_const(inst.args[3]).is_none();
+            avx512 && pays && ty.lanes >= 8 && wide_lanes(ty) && !access.volatile
         }
         _ => true,
     })

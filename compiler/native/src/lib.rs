@@ -22,7 +22,7 @@ pub use code::Code;
 pub use expand::{Support, constant_lanes, expand, uniform_lane};
 pub use float::FloatEnvironment;
 pub use link::{Linker, Relocation, Target};
-pub use machine::{Architecture, Machine, X86Level};
+pub use machine::{Architecture, GatherSpeed, Machine, X86Level};
 pub use masks::MaskWidths;
 pub use runtime::Symbol;
 

@@ -19,12 +19,20 @@ pub enum Architecture {
     Aarch64,
 }
 
+/// How a gather instruction compares with one load for each lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum GatherSpeed {
+    Slower,
+    /// About the same, and so faster once there is a mask to heed.
+    Level,
+    Faster,
+}
+
 /// A processor to generate code for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Machine {
     pub architecture: Architecture,
-    /// A gather instruction beats one load for each lane.
-    pub fast_gather: bool,
+    pub gather: GatherSpeed,
     /// A masked store costs little more than a plain one.
     pub fast_masked_store: bool,
 }
@@ -32,7 +40,7 @@ pub struct Machine {
 impl Machine {
     /// With nothing known about the speed of its instructions.
     pub const fn generic(architecture: Architecture) -> Self {
-        Self { architecture, fast_gather: false, fast_masked_store: false }
+        Self { architecture, gather: GatherSpeed::Slower, fast_masked_store: false }
     }
 
     #[cfg(target_arch = "x86_64")]
@@ -50,8 +58,13 @@ impl Machine {
         let amd = has!("sse4a");
         Self {
             architecture: Architecture::X86_64(level),
-            // Microcode against Gather Data Sampling slows Intel's gathers before Alder Lake.
-            fast_gather: !amd && has!("avxvnni"),
+            gather: match amd {
+                // Zen 3 and later.
+                true if has!("vaes") => GatherSpeed::Level,
+                // Microcode against Gather Data Sampling slows Intel's gathers before Alder Lake.
+                false if has!("avxvnni") => GatherSpeed::Faster,
+                _ => GatherSpeed::Slower,
+            },
             fast_masked_store: !amd || level == X86Level::Avx512,
         }
     }

@@ -153,7 +153,9 @@ impl Writer<'_> {
             return self.convert("bitcast", ty, kept);
         }
         let condition = self.condition(condition, ty.scalar);
-        self.define(ty, format_args!("select {condition}, {a}, {b}"))
+        // Or else LLVM would turn the choice of a masked lane's address into a branch.
+        let hint = if ty == Type::PTR { ", !unpredictable !2" } else { "" };
+        self.define(ty, format_args!("select {condition}, {a}, {b}{hint}"))
     }
 
     pub fn cast(&mut self, op: CastOp, to: Type, a: Value) -> Operand {

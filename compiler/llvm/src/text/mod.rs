@@ -6,6 +6,7 @@
 
 mod compute;
 mod memory;
+mod streaming;
 mod syntax;
 
 use std::collections::BTreeSet;
@@ -16,6 +17,7 @@ use cloison_ir::*;
 use cloison_native::{Architecture, Error, Machine, MaskWidths, X86Level, constant_lanes};
 
 use crate::protocol::{FUNCTION, TUNING_GROUP};
+use streaming::Streams;
 use syntax::{Operand, Spelled, list};
 
 /// Instruction selection and scheduling take time superlinear in the length of a block.
@@ -28,6 +30,7 @@ struct Writer<'a> {
     func: &'a Function,
     /// Absent where the machine has registers for conditions.
     masks: Option<MaskWidths>,
+    streams: Option<Streams>,
     /// The instructions of the block in hand.
     text: String,
     /// Of the LLVM block in hand: a long block becomes several.
@@ -41,11 +44,12 @@ struct Writer<'a> {
     declarations: BTreeSet<String>,
 }
 
-pub fn module(func: &Function, machine: &Machine) -> Result<String, Error> {
+pub fn module(func: &Function, machine: &Machine, streams: bool) -> Result<String, Error> {
     let cfg = Cfg::of(func);
     let mut writer = Writer {
         func,
         masks: (!machine.has(X86Level::Avx512)).then(|| MaskWidths::of(func, &cfg)),
+        streams: (streams && machine.is_x86()).then(|| Streams::find(func)).flatten(),
         text: String::new(),
         label: String::new(),
         names: 0,
@@ -79,7 +83,9 @@ pub fn module(func: &Function, machine: &Machine) -> Result<String, Error> {
          \"warn-stack-size\"=\"{SMALL_FRAME}\" \"target-features\"=\"{features}\" \
          \"prefer-vector-width\"=\"{bits}\" \"min-legal-vector-width\"=\"{bits}\" }}\n\n\
          !0 = !{{!\"branch_weights\", i32 1, i32 2000}}\n\
-         !1 = !{{!\"branch_weights\", i32 2000, i32 1}}\n"
+         !1 = !{{!\"branch_weights\", i32 2000, i32 1}}\n\
+         !2 = !{{}}\n\
+         !3 = !{{i32 1}}\n"
     );
     Ok(text)
 }
@@ -93,7 +99,8 @@ fn target(machine: &Machine) -> (&'static str, String) {
         (machine.has(X86Level::Sse42), ",+sse4.2,+popcnt"),
         (machine.has(X86Level::Avx2), ",+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt"),
         (machine.has(X86Level::Avx512), ",+avx512f,+avx512bw,+avx512cd,+avx512dq,+avx512vl"),
-        (machine.fast_gather, ",+fast-gather"),
+        // Those that would be slow have been expanded.
+        (machine.has(X86Level::Avx2), ",+fast-gather"),
     ];
     ("x86_64-unknown-linux-gnu", features.iter().filter(|it| it.0).map(|it| it.1).collect())
 }
@@ -124,7 +131,9 @@ impl Writer<'_> {
                 self.start_label(next);
             }
             for &value in piece.iter().filter(|&&it| constant_lanes(self.func, it).is_none()) {
-                self.values[value] = self.instruction(value)?;
+                if !self.stream(value) {
+                    self.values[value] = self.instruction(value)?;
+                }
             }
         }
         self.terminator(&data.terminator);
@@ -163,7 +172,10 @@ impl Writer<'_> {
                     self.jump(other);
                 }
             }
-            Terminator::Return(_) | Terminator::Unreachable => self.line(format_args!("ret void")),
+            Terminator::Return(_) | Terminator::Unreachable => {
+                self.finish_streams();
+                self.line(format_args!("ret void"));
+            }
         }
     }
 

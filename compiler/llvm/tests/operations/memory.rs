@@ -175,3 +175,23 @@ fn aligned_slots_survive_a_call() {
     }
     suite.run();
 }
+
+#[test]
+fn runs_of_stores_may_bypass_the_cache_at_any_alignment() {
+    let mut suite = Suite::new(16);
+    suite.streams = true;
+    let (ty, scratch) = (Type::I32.with_lanes(8), suite.b.param(1));
+    // As far as the back end can tell, this is another buffer than the one that is read.
+    let hidden = suite.b.cast(CastOp::Bitcast, Type::I64, scratch);
+    let output = suite.b.cast(CastOp::Bitcast, Type::PTR, hidden);
+    for shift in (0..64).step_by(8) {
+        let (values, room) = ([suite.input(ty), suite.input(ty)], suite.samples(ty.with_lanes(32)));
+        let start = suite.place(ty.scalar, &room, 64).0 + shift;
+        for (known, offset) in values.into_iter().zip([start, start + 32]) {
+            let address = suite.b.ptr_offset(output, offset as i64);
+            suite.b.store(address, known.value, GLOBAL);
+            suite.expect_memory(format!("a run at {shift}"), ty, offset, known.rounds);
+        }
+    }
+    suite.run();
+}

@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
+use cloison_cranelift::Allocator;
 use cloison_ir::*;
 use cloison_llvm::Llvm;
-use cloison_native::{Architecture, Artefact, Code, Machine, X86Level};
+use cloison_native::{Architecture, Artefact, Code, GatherSpeed, Machine, X86Level};
 
 pub const WIDTHS: [u8; 6] = [1, 2, 3, 4, 8, 16];
 pub const INTS: [Scalar; 4] = [Scalar::I8, Scalar::I16, Scalar::I32, Scalar::I64];
@@ -14,8 +15,13 @@ pub const GLOBAL: Access = Access::new(Space::Global, 1);
 /// Each case runs on this many sets of inputs.
 pub const ROUNDS: usize = 48;
 
-pub static LLVM: LazyLock<Llvm> =
-    LazyLock::new(|| Llvm::new(env!("CARGO_BIN_EXE_cloison-llvm").into(), None));
+/// `CLOISON_LLVM` names another version to try.
+pub static LLVM: LazyLock<Llvm> = LazyLock::new(|| {
+    Llvm::new(
+        env!("CARGO_BIN_EXE_cloison-llvm").into(),
+        std::env::var_os("CLOISON_LLVM").map(Into::into),
+    )
+});
 
 pub fn storable() -> impl Iterator<Item = Scalar> + Clone {
     INTS.into_iter().chain(FLOATS).chain([Scalar::Ptr])
@@ -42,6 +48,8 @@ struct Check {
 pub struct Suite {
     pub b: Builder,
     pub random: fastrand::Rng,
+    /// Also try stores that bypass the cache.
+    pub streams: bool,
     /// For each round, the memory that the function gets as its scratch.
     memory: Vec<Vec<u8>>,
     checks: Vec<Check>,
@@ -54,6 +62,7 @@ impl Suite {
         Self {
             b,
             random: fastrand::Rng::with_seed(seed),
+            streams: false,
             memory: vec![Vec::new(); ROUNDS],
             checks: Vec::new(),
         }
@@ -206,7 +215,7 @@ impl Suite {
         verify::function(&self.b.func).unwrap();
         let (host, mut failures) = (Machine::host(), Vec::new());
         let fast = |level| Machine {
-            fast_gather: true,
+            gather: GatherSpeed::Faster,
             fast_masked_store: true,
             ..Machine::generic(Architecture::X86_64(level))
         };
@@ -227,8 +236,19 @@ impl Suite {
                 other => host.architecture == other,
             };
             let mut artefacts = vec![("LLVM", LLVM.compile(&self.b.func, &machine))];
+            if self.streams {
+                artefacts.push(("LLVM streaming", LLVM.compile_streaming(&self.b.func, &machine)));
+            }
             if machine.is_x86() == host.is_x86() {
-                artefacts.push(("Cranelift", cloison_cranelift::compile(&self.b.func, &machine)));
+                for (name, allocator) in [
+                    ("Cranelift", Allocator::Backtracking),
+                    ("Cranelift in one pass", Allocator::SinglePass),
+                ] {
+                    artefacts.push((
+                        name,
+                        cloison_cranelift::compile_with(&self.b.func, &machine, allocator),
+                    ));
+                }
             }
             for (name, artefact) in artefacts {
                 let found = match artefact {

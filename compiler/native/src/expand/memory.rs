@@ -7,6 +7,10 @@ use super::{Expander, Support, constant_lanes};
 /// The longest copy or fill that is not left to the C library.
 const SHORT_RANGE: u64 = 128;
 
+/// How many masked accesses get a test for a full mask. Each adds blocks, and register allocation
+/// takes time in proportion to blocks times live values.
+const MOST_TESTS: u32 = 500;
+
 impl Expander<'_> {
     /// A work-group runs on one thread, so its own memory needs no bus lock.
     pub(super) fn unshared_atomic(&mut self, op: AtomicOp, ty: Type, args: &[Value]) -> Value {
@@ -52,7 +56,12 @@ impl Expander<'_> {
         if lanes > 1 && support == Support::Native {
             return None;
         }
-        if lanes == 1 || constant_lanes(&self.b.func, mask).is_some() {
+        self.masked_accesses += 1;
+        let skips_test = self.counted_masks.contains(&mask) || self.masked_accesses > MOST_TESTS;
+        if lanes == 1
+            || support == Support::Missing && skips_test
+            || constant_lanes(&self.b.func, mask).is_some()
+        {
             return Some(self.each_lane(inst));
         }
         let bits = self.b.emit(Op::MaskBits, Type::I32, &[mask]);

@@ -10,6 +10,7 @@ mod memory;
 
 use cloison_ir::cfg::Cfg;
 use cloison_ir::*;
+use rustc_hash::FxHashSet;
 
 /// How well a back end does an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +49,13 @@ pub fn uniform_lane(func: &Function, vector: Value) -> Option<Value> {
 /// A copy of `func` with only what `support` accepts, which is asked about expansions too.
 pub fn expand(func: &Function, support: &dyn Fn(&Function, &Inst) -> Support) -> Function {
     let b = Builder { func: func.clone(), block: Function::ENTRY, loc: Loc::default() };
-    let mut expander = Expander { b, support, spare: None };
+    let mut expander = Expander {
+        b,
+        support,
+        spare: None,
+        counted_masks: FxHashSet::default(),
+        masked_accesses: 0,
+    };
     let mut renamed: Arena<Value, Value> = func.values.ids().collect();
     for block in Cfg::of(func).order {
         let data = &mut expander.b.func.blocks[block];
@@ -57,6 +64,7 @@ pub fn expand(func: &Function, support: &dyn Fn(&Function, &Inst) -> Support) ->
         for value in insts {
             let mut inst = func.values[value].clone();
             inst.args.iter_mut().for_each(|arg| *arg = renamed[*arg]);
+            expander.counted_masks.extend(tested_for_full(&expander.b.func, &inst));
             match expander.rewrite(&inst) {
                 Some(result) => renamed[value] = result,
                 None => {
@@ -71,12 +79,21 @@ pub fn expand(func: &Function, support: &dyn Fn(&Function, &Inst) -> Support) ->
     expander.b.func
 }
 
+fn tested_for_full(func: &Function, inst: &Inst) -> Option<Value> {
+    let (Op::ICmp(_), &[bits, full]) = (inst.op, &inst.args[..]) else { return None };
+    let is_test = func.op(bits) == Op::MaskBits && func.as_const(full)? != 0;
+    is_test.then(|| func.values[bits].args[0])
+}
+
 struct Expander<'a> {
     /// Appends instructions as they are.
     b: Builder,
     support: &'a dyn Fn(&Function, &Inst) -> Support,
     /// Takes the accesses of lanes that are off.
     spare: Option<Slot>,
+    /// Masks that the optimiser already tests for being full.
+    counted_masks: FxHashSet<Value>,
+    masked_accesses: u32,
 }
 
 impl Expander<'_> {

@@ -32,6 +32,7 @@ macro_rules! interface {
 }
 
 interface! {
+    LLVMParseCommandLineOptions(c_int, *const *const c_char, *const c_char);
     LLVMContextCreate() -> Ref;
     LLVMContextDispose(Ref);
     LLVMContextSetDiagnosticHandler(Ref, unsafe extern "C" fn(Ref, Ref), Ref);
@@ -94,6 +95,18 @@ impl Library {
             }
             Functions::of(library).map_err(|error| error.to_string())?
         };
+        if cfg!(target_arch = "x86_64") {
+            // The scheduler would undo the optimiser's interleaving of independent chains.
+            let options = [c"cloison-llvm", c"-enable-misched=false"].map(CStr::as_ptr);
+            // SAFETY: the count is that of the strings, and every version has this option.
+            unsafe {
+                (c.LLVMParseCommandLineOptions)(
+                    options.len() as c_int,
+                    options.as_ptr(),
+                    c"".as_ptr(),
+                )
+            };
+        }
         let library = Self { name: path.display().to_string(), c };
         let trial = format!(
             "target triple = \"{}-unknown-linux-gnu\"\ndeclare void @f(ptr)\n",
