@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+use crate::call::Call;
 use cloison_os::inspect::modules::Module;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,7 +14,7 @@ use serde::Serialize;
 use smallvec::SmallVec;
 use std::cell::RefCell;
 
-const MAX_FRAMES: usize = 28;
+const MAX_FRAMES: usize = 32;
 const MAX_SITES: usize = 1 << 16;
 const MAX_REMEMBERED_STEPS: usize = 1 << 15;
 const WORD: usize = size_of::<usize>();
@@ -38,8 +39,13 @@ enum Step {
     Found(Site),
 }
 
-/// A trie: from a node and the word that it read, to the next step. Node 0 reads the stack depth.
-type Trie = FxHashMap<(usize, usize), Step>;
+/// A node and the word that it read. A root has instead a function and an address in its frame.
+type Key = (usize, usize);
+type Trie = FxHashMap<Key, Step>;
+
+fn root_of(call: &Call) -> Key {
+    (usize::MAX - 1 - call.function as usize, &raw const *call as usize)
+}
 
 thread_local! {
     static KNOWN_STACKS: RefCell<Trie> = RefCell::default();
@@ -75,13 +81,32 @@ impl Site {
     #[inline(never)]
     pub fn capture() -> Self {
         let marker = 0u8;
-        let depth = std::hint::black_box(&raw const marker) as usize;
-        if let Ok(Some(site)) = KNOWN_STACKS.try_with(|trie| recall(&trie.borrow(), depth)) {
+        Self::walk((usize::MAX, std::hint::black_box(&raw const marker) as usize), &mut |_| ())
+    }
+
+    /// The stack outside our entry point, in whose frame `call` must lie.
+    pub(crate) fn of_call(call: &Call) -> Self {
+        Self::walk(root_of(call), &mut |_| ())
+    }
+
+    /// The first address of a range that holds one of the return addresses of [`Site::of_call`].
+    pub(crate) fn return_slot_in(range: std::ops::Range<usize>, call: &Call) -> Option<usize> {
+        let mut first = None;
+        Self::walk(root_of(call), &mut |slot| {
+            first = first.or(range.contains(&slot).then_some(slot))
+        });
+        first
+    }
+
+    /// Also shows `visit` the slots of the return addresses, innermost first, perhaps twice.
+    fn walk(root: Key, visit: &mut dyn FnMut(usize)) -> Self {
+        if let Ok(Some(site)) = KNOWN_STACKS.try_with(|trie| recall(&trie.borrow(), root, visit)) {
             return site;
         }
-        let frames = unwind(depth);
+        let frames = unwind(root.1);
+        frames.iter().filter_map(|frame| frame.1).for_each(visit);
         let site = Self::of(&frames.iter().map(|frame| frame.0).collect::<Vec<_>>());
-        _ = KNOWN_STACKS.try_with(|trie| remember(&mut trie.borrow_mut(), depth, &frames, site));
+        _ = KNOWN_STACKS.try_with(|trie| remember(&mut trie.borrow_mut(), root, &frames, site));
         site
     }
 
@@ -141,14 +166,16 @@ pub(crate) fn is_vendor(module: &Module) -> bool {
         || (module.exports(c"clGetExtensionFunctionAddress") && !is_plumbing(module.clone()))
 }
 
-fn recall(trie: &Trie, depth: usize) -> Option<Site> {
-    let mut key = (0, depth);
+fn recall(trie: &Trie, mut key: Key, visit: &mut dyn FnMut(usize)) -> Option<Site> {
     loop {
         match *trie.get(&key)? {
             Step::Found(site) => return Some(site),
-            // SAFETY: the slot was in the next frame when this thread last stood at this depth with
-            // the same frames inside it.
-            Step::Read { node, slot } => key = (node, unsafe { read_slot(slot) }),
+            Step::Read { node, slot } => {
+                // SAFETY: the slot was in the next frame when this thread last stood at this depth
+                // with the same frames inside it.
+                key = (node, unsafe { read_slot(slot) });
+                trie.contains_key(&key).then(|| visit(slot))?;
+            }
         }
     }
 }
@@ -180,11 +207,10 @@ fn unwind(depth: usize) -> SmallVec<[(usize, Option<usize>); MAX_FRAMES]> {
     frames
 }
 
-fn remember(trie: &mut Trie, depth: usize, frames: &[(usize, Option<usize>)], site: Site) {
+fn remember(trie: &mut Trie, mut key: Key, frames: &[(usize, Option<usize>)], site: Site) {
     if trie.len() >= MAX_REMEMBERED_STEPS {
         trie.clear();
     }
-    let mut key = (0, depth);
     for &(address, slot) in frames {
         let Some(slot) = slot else { return };
         let fresh = Step::Read { node: trie.len() + 1, slot };

@@ -30,6 +30,14 @@ static void offset_pointer_past_block(bool bad)
     free(host);
 }
 
+static void local_array_too_small(bool bad)
+{
+    cl_int out[N / 4];
+    cl_mem m = make_buffer(context);
+    CK(clEnqueueReadBuffer(queue, m, CL_TRUE, 0, bad ? BYTES : sizeof out, out, 0, NULL, NULL));
+    CK(clReleaseMemObject(m));
+}
+
 static void host_pitch_past_block(bool bad)
 {
     size_t origin[3] = {0}, region[3] = {64, 16, 1};
@@ -311,6 +319,7 @@ static void kernels_share_a_buffer(bool bad)
 
 static const struct misuse_case cases[] = {
     RULE(offset_pointer_past_block, "hostmem/past-block"),
+    RULE(local_array_too_small, "hostmem/past-block"),
     RULE(host_pitch_past_block, "hostmem/past-block"),
     RULE(image_source_has_one_channel, "hostmem/past-block"),
     RULE(read_into_constant, "hostmem/inaccessible"),

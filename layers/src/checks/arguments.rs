@@ -223,7 +223,7 @@ impl Checker<'_> {
         }
         users.shared |= users.first_thread != self.thread;
         if users.shared && self.site == Site::UNKNOWN {
-            self.site = Site::capture();
+            self.site = Site::of_call(self.call);
         }
         // A launch on this thread may run a callback, which may set arguments.
         let rival = users.changing.or(users.launching.iter().copied().find(|_| changes));

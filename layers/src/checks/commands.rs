@@ -231,8 +231,10 @@ impl Checker<'_> {
             order.gates.remove(&serial);
             return;
         };
-        self.tracker.transfers.retain(|transfer| !transfer.command.gates.contains(&serial));
-        self.plan.fails_event = self.filter.checks(Rule::AbandonedEvent);
+        if self.filter.checks(Rule::AbandonedEvent) {
+            order.gates.remove(&serial);
+            self.plan.fails_event = true;
+        }
         let name = waiter.function.name();
         let message = format!(
             "user event {handle:#x} is released without being set, and {name} waits for it"

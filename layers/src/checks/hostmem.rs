@@ -30,7 +30,7 @@ impl Checker<'_> {
             "{name} must point to host memory, but is {}",
             self.tracker.describe(start)
         );
-        self.check_heap_block(name, start, size, code)?;
+        self.check_block(name, start, size, code)?;
         if !self.filter.checks(Rule::Inaccessible) {
             return Ok(());
         }
@@ -51,14 +51,16 @@ impl Checker<'_> {
         self.refuse(self.finding(Rule::Inaccessible, message).about(name), code)
     }
 
-    pub(super) fn check_heap_block(
+    pub(super) fn check_block(
         &mut self,
         name: &str,
         start: usize,
         size: usize,
         code: cl_int,
     ) -> Verdict {
-        if size == 0 || thread::with(|thread| thread.stack().contains(&start)) {
+        if thread::with(|thread| thread.stack().contains(&start)) {
+            return self.check_stack_frame(name, start, size, code);
+        } else if size == 0 {
             return Ok(());
         }
         let Some(block) = watcher::block_containing(start) else { return Ok(()) };
@@ -84,6 +86,30 @@ impl Checker<'_> {
             finding.note(format!("the block was {event} here"), Site::of(&[block.site])),
             code,
         )
+    }
+
+    /// No variable holds a return address, so a range that does has left its variable.
+    fn check_stack_frame(
+        &mut self,
+        name: &str,
+        start: usize,
+        size: usize,
+        code: cl_int,
+    ) -> Verdict {
+        // What lies below our outermost frame belongs to a function that has returned.
+        let is_live = start > &raw const *self.call as usize;
+        let slot =
+            Site::return_slot_in(start..start.saturating_add(size), self.call).filter(|_| is_live);
+        require!(
+            self,
+            slot.is_none(),
+            PastBlock,
+            code,
+            name,
+            "the call needs {size} bytes at {name} ({start:#x}), but that local variable has at most {}",
+            slot.unwrap_or(start) - start
+        );
+        Ok(())
     }
 
     /// Declares that the command uses host memory: `region`, which lies at or after `pointer`.

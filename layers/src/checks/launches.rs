@@ -148,11 +148,11 @@ impl Checker<'_> {
         let place = Place::Argument(kernel, index);
         let argument =
             &mut self.tracker.objects.kernel(kernel).ok_or(Stop::Blind)?.arguments[index];
-        argument.unused_by = None;
+        let was_launched = argument.unused_by.take().is_none();
         let Argument { value, read_only, write_only, .. } = *argument;
         if let Some(Replacement { by, site, .. }) = argument.replaced.take_if(|it| it.victim == self.thread)
-            // A thread that has been joined was probably handed the kernel on purpose.
-            && !threads::has_ended(by)
+            // A thread that set it and ended was probably preparing this launch.
+            && (was_launched || !threads::has_ended(by))
         {
             let name = self.name_of(place);
             let message = format!(

@@ -159,7 +159,7 @@ impl Checker<'_> {
             name,
             "{name} at {text:#x} runs into unreadable memory before its terminator"
         );
-        self.check_heap_block(name, text, length.unwrap_or(0) + 1, CL_INVALID_VALUE)
+        self.check_block(name, text, length.unwrap_or(0) + 1, CL_INVALID_VALUE)
     }
 
     fn check_callback(&mut self, name: &str, callback: usize) -> Verdict {

@@ -85,12 +85,20 @@ impl Validator {
     }
 
     #[inline]
+    fn report_for(&self, passage: &mut Passage) {
+        for finding in passage.plan.findings.iter_mut().filter(|it| it.here == Site::UNKNOWN) {
+            finding.here = Site::of_call(passage.call);
+        }
+        self.report_all(&mut passage.plan.findings);
+    }
+
+    #[inline]
     pub fn intercept(&self, call: &Call, forward: &impl Fn(&Call) -> Outcome) -> Outcome {
-        let site = if is_worth_a_backtrace(call) { Site::capture() } else { Site::UNKNOWN };
+        let site = if is_worth_a_backtrace(call) { Site::of_call(call) } else { Site::UNKNOWN };
         let thread = thread::with(|thread| thread.id());
         let mut passage = Passage { call, plan: Plan::default(), site, thread };
         let (verdict, gates) = self.check(&mut passage);
-        self.report_all(&mut passage.plan.findings);
+        self.report_for(&mut passage);
 
         let origin = Origin { function: passage.call.function, site };
         let (outcome, event) = match verdict {
@@ -110,7 +118,7 @@ impl Validator {
             }
             self.checker(tracker, &mut passage).after(outcome, event, newborns);
         });
-        self.report_all(&mut passage.plan.findings);
+        self.report_for(&mut passage);
         outcome
     }
 
