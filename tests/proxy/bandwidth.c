@@ -15,17 +15,17 @@ static double now_ms(void)
     return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 
-#define MEASURE(name, body)                          \
-    do {                                             \
-        double best = 1e30;                          \
-        for (int round = 0; round < 5; round++) {    \
-            double start = now_ms();                 \
-            body;                                    \
-            OK(clFinish(queue));                     \
-            double taken = now_ms() - start;         \
-            best = taken < best ? taken : best;      \
-        }                                            \
-        printf("%s_ms %.3f\n", name, best);          \
+#define MEASURE(name, body)                                                                        \
+    do {                                                                                           \
+        double best = 1e30;                                                                        \
+        for (int round = 0; round < 5; round++) {                                                  \
+            double start = now_ms();                                                               \
+            body;                                                                                  \
+            OK(clFinish(queue));                                                                   \
+            double taken = now_ms() - start;                                                       \
+            best = taken < best ? taken : best;                                                    \
+        }                                                                                          \
+        printf("%s_ms %.3f\n", name, best);                                                        \
     } while (0)
 
 int main(int argc, char **argv)
@@ -39,11 +39,13 @@ int main(int argc, char **argv)
     OK(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
 
     MEASURE("write", OK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, BYTES, words, NO_EVENTS)));
-    MEASURE("queued_write", OK(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, BYTES, words, NO_EVENTS)));
+    MEASURE("queued_write",
+            OK(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, BYTES, words, NO_EVENTS)));
     MEASURE("kernel", OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &count, NULL, NO_EVENTS)));
     MEASURE("read", OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, BYTES, words, NO_EVENTS)));
     TRUE(holds(words, count, 5));
-    MEASURE("queued_read", OK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, BYTES, words, NO_EVENTS)));
+    MEASURE("queued_read",
+            OK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, BYTES, words, NO_EVENTS)));
     MEASURE("map_unmap", {
         cl_map_flags flags = CL_MAP_READ | CL_MAP_WRITE;
         void *view = MADE(clEnqueueMapBuffer, queue, buffer, CL_TRUE, flags, 0, BYTES, NO_EVENTS);

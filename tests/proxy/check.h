@@ -13,41 +13,41 @@
 #include <time.h>
 #include <unistd.h>
 
-#define EQUAL(actual, wanted)                                                                     \
-    do {                                                                                          \
-        long long actual_ = (long long)(actual), wanted_ = (long long)(wanted);                   \
-        if (actual_ != wanted_) {                                                                 \
+#define EQUAL(actual, wanted)                                                                      \
+    do {                                                                                           \
+        long long actual_ = (long long)(actual), wanted_ = (long long)(wanted);                    \
+        if (actual_ != wanted_) {                                                                  \
             fprintf(stderr, "%s:%d: %s is %lld, not %lld\n", __FILE__, __LINE__, #actual, actual_, \
-                    wanted_);                                                                     \
-            _exit(1);                                                                             \
-        }                                                                                         \
+                    wanted_);                                                                      \
+            _exit(1);                                                                              \
+        }                                                                                          \
     } while (0)
 #define TRUE(condition) EQUAL(!!(condition), 1)
 #define OK(call) EQUAL(call, CL_SUCCESS)
 
 /* A call whose last parameter is errcode_ret, which is left out here. */
-#define MADE(function, ...)                                                  \
-    ({                                                                       \
-        cl_int function##_error = 1;                                         \
-        __auto_type made_ = function(__VA_ARGS__, &function##_error);        \
-        OK(function##_error);                                                \
-        made_;                                                               \
+#define MADE(function, ...)                                                                        \
+    ({                                                                                             \
+        cl_int function##_error = 1;                                                               \
+        __auto_type made_ = function(__VA_ARGS__, &function##_error);                              \
+        OK(function##_error);                                                                      \
+        made_;                                                                                     \
     })
 
 /* The answer to an info query; the arguments are those before the size. */
-#define INFO(type, function, ...)                                  \
-    ({                                                             \
-        type value_;                                               \
-        OK(function(__VA_ARGS__, sizeof value_, &value_, NULL));   \
-        value_;                                                    \
+#define INFO(type, function, ...)                                                                  \
+    ({                                                                                             \
+        type value_;                                                                               \
+        OK(function(__VA_ARGS__, sizeof value_, &value_, NULL));                                   \
+        value_;                                                                                    \
     })
 
 /* Callbacks come on other threads, in their own time. */
-#define SOON(condition)                                           \
-    do {                                                          \
-        for (int ms_ = 0; ms_ < 30000 && !(condition); ms_++)     \
-            usleep(1000);                                         \
-        TRUE(condition);                                          \
+#define SOON(condition)                                                                            \
+    do {                                                                                           \
+        for (int ms_ = 0; ms_ < 30000 && !(condition); ms_++)                                      \
+            usleep(1000);                                                                          \
+        TRUE(condition);                                                                           \
     } while (0)
 
 #define NO_EVENTS 0, NULL, NULL

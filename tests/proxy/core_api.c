@@ -82,7 +82,8 @@ static void transfers(void)
         cl_mem from = MADE(clCreateBuffer, context, 0, count * 4, NULL), to = buffer_of(count, 0);
         OK(clEnqueueWriteBuffer(queue, from, CL_TRUE, 0, count * 4, words, NO_EVENTS));
         OK(clEnqueueCopyBuffer(queue, from, to, 0, 0, count * 4, NO_EVENTS));
-        EQUAL(clEnqueueReadBuffer(queue, to, CL_TRUE, 4, count * 4, words, NO_EVENTS), CL_INVALID_VALUE);
+        EQUAL(clEnqueueReadBuffer(queue, to, CL_TRUE, 4, count * 4, words, NO_EVENTS),
+              CL_INVALID_VALUE);
         expect(to, count, 7);
         unsigned nine = 9;
         OK(clEnqueueFillBuffer(queue, from, &nine, 4, 0, count * 4, NO_EVENTS));
@@ -100,17 +101,21 @@ static void rectangles(void)
     cl_mem buffer = buffer_of(N, 0);
     size_t in_buffer[] = {8, 1, 1}, in_host[] = {4, 2, 1}, region[] = {20, 3, 2};
     memset(host, 0xEE, sizeof host);
-    OK(clEnqueueReadBufferRect(queue, buffer, CL_TRUE, in_buffer, in_host, region, 128, 1024, 64, 512, host, NO_EVENTS));
+    OK(clEnqueueReadBufferRect(queue, buffer, CL_TRUE, in_buffer, in_host, region, 128, 1024, 64,
+                               512, host, NO_EVENTS));
     for (size_t i = 0; i < 512; i++) {
         size_t x = i % 16 - 1, y = i / 16 % 8 - 2, z = i / 128 - 1;
         bool inside = x < 5 && y < 3 && z < 2;
-        EQUAL(host[i / 128][i / 16 % 8][i % 16], inside ? pattern(0, (z + 1) * 256 + (y + 1) * 32 + x + 2) : 0xEEEEEEEE);
+        EQUAL(host[i / 128][i / 16 % 8][i % 16],
+              inside ? pattern(0, (z + 1) * 256 + (y + 1) * 32 + x + 2) : 0xEEEEEEEE);
     }
     memcpy(before, host, sizeof host);
     cl_mem copy = buffer_of(N, 1);
-    OK(clEnqueueWriteBufferRect(queue, copy, CL_TRUE, in_buffer, in_host, region, 0, 0, 64, 512, host, NO_EVENTS));
+    OK(clEnqueueWriteBufferRect(queue, copy, CL_TRUE, in_buffer, in_host, region, 0, 0, 64, 512,
+                                host, NO_EVENTS));
     memset(host, 0xEE, sizeof host);
-    OK(clEnqueueReadBufferRect(queue, copy, CL_TRUE, in_buffer, in_host, region, 0, 0, 64, 512, host, NO_EVENTS));
+    OK(clEnqueueReadBufferRect(queue, copy, CL_TRUE, in_buffer, in_host, region, 0, 0, 64, 512,
+                               host, NO_EVENTS));
     OK(memcmp(before, host, sizeof host));
     OK(clReleaseMemObject(buffer));
     OK(clReleaseMemObject(copy));
@@ -118,16 +123,19 @@ static void rectangles(void)
 
 static void maps(void)
 {
-    const cl_mem_flags kinds[] = {0, CL_MEM_ALLOC_HOST_PTR, CL_MEM_USE_HOST_PTR, CL_MEM_COPY_HOST_PTR};
+    const cl_mem_flags kinds[] = {0, CL_MEM_ALLOC_HOST_PTR, CL_MEM_USE_HOST_PTR,
+                                  CL_MEM_COPY_HOST_PTR};
     for (size_t i = 0; i < 8; i++) {
         size_t count = i < 4 ? N : N * N;
         cl_mem_flags flags = CL_MEM_READ_WRITE | kinds[i % 4];
         unsigned *own = aligned_alloc(4096, count * 4), *used = i % 4 == 2 ? own : NULL;
-        cl_mem buffer = MADE(clCreateBuffer, context, flags, count * 4, i % 4 >= 2 ? fill(own, count, 1) : NULL);
+        cl_mem buffer = MADE(clCreateBuffer, context, flags, count * 4,
+                             i % 4 >= 2 ? fill(own, count, 1) : NULL);
         EQUAL(INFO(cl_mem_flags, clGetMemObjectInfo, buffer, CL_MEM_FLAGS), flags);
         EQUAL(INFO(void *, clGetMemObjectInfo, buffer, CL_MEM_HOST_PTR), used);
 
-        unsigned *view = MADE(clEnqueueMapBuffer, queue, buffer, CL_TRUE, CL_MAP_WRITE, 0, count * 4, NO_EVENTS);
+        unsigned *view =
+            MADE(clEnqueueMapBuffer, queue, buffer, CL_TRUE, CL_MAP_WRITE, 0, count * 4, NO_EVENTS);
         TRUE((!used || view == used) && (i % 4 < 2 || holds(view, count, 1)));
         OK(clEnqueueUnmapMemObject(queue, buffer, fill(view, count, 2), NO_EVENTS));
         add(buffer, count, 3);
@@ -158,7 +166,8 @@ static void late_data(void)
     TRUE(holds(words, N, 4));
 
     cl_event ready = MADE(clCreateUserEvent, context);
-    unsigned *view = MADE(clEnqueueMapBuffer, queue, from, CL_TRUE, CL_MAP_WRITE, 0, BYTES, NO_EVENTS);
+    unsigned *view =
+        MADE(clEnqueueMapBuffer, queue, from, CL_TRUE, CL_MAP_WRITE, 0, BYTES, NO_EVENTS);
     OK(clEnqueueUnmapMemObject(queue, from, view, 1, &ready, NULL));
     fill(view, N, 8);
     OK(clSetUserEventStatus(ready, CL_COMPLETE));
@@ -175,9 +184,11 @@ static void long_transfers(void)
     for (cl_bool blocking = 0; blocking <= 1; blocking++) {
         cl_event read;
         add(buffer, count, 100);
-        OK(clEnqueueWriteBuffer(queue, buffer, blocking, 0, count * 4, fill(sent, count, blocking), NO_EVENTS));
+        OK(clEnqueueWriteBuffer(queue, buffer, blocking, 0, count * 4, fill(sent, count, blocking),
+                                NO_EVENTS));
         add(buffer, count, 2);
-        OK(clEnqueueReadBuffer(queue, buffer, blocking, 4096, count * 4 - 4096, got, 0, NULL, &read));
+        OK(clEnqueueReadBuffer(queue, buffer, blocking, 4096, count * 4 - 4096, got, 0, NULL,
+                               &read));
         TRUE(!blocking || status_of(read) == CL_COMPLETE);
         add(buffer, count, 4);
         OK(clFinish(queue));
@@ -185,7 +196,8 @@ static void long_transfers(void)
         EQUAL(INFO(cl_uint, clGetEventInfo, read, CL_EVENT_COMMAND_TYPE), CL_COMMAND_READ_BUFFER);
         cl_ulong start = INFO(cl_ulong, clGetEventProfilingInfo, read, CL_PROFILING_COMMAND_START);
         cl_ulong end = INFO(cl_ulong, clGetEventProfilingInfo, read, CL_PROFILING_COMMAND_END);
-        TRUE(start + 10000 < end || !INFO(size_t, clGetDeviceInfo, device, CL_DEVICE_PROFILING_TIMER_RESOLUTION));
+        TRUE(start + 10000 < end ||
+             !INFO(size_t, clGetDeviceInfo, device, CL_DEVICE_PROFILING_TIMER_RESOLUTION));
         OK(clReleaseEvent(read));
     }
     expect(buffer, count, 7);
@@ -261,7 +273,8 @@ static void launches(void)
     cl_mem buffer = buffer_of(N, 0);
     cl_kernel kernel = MADE(clCreateKernel, program, "add");
     size_t count = N, huge = (size_t)1 << 24;
-    EQUAL(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &count, NULL, NO_EVENTS), CL_INVALID_KERNEL_ARGS);
+    EQUAL(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &count, NULL, NO_EVENTS),
+          CL_INVALID_KERNEL_ARGS);
     OK(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
     for (unsigned n = 1; n <= 10000; n++) {
         cl_event event;
@@ -286,7 +299,8 @@ static void programs(void)
     unsigned char *binary = malloc(size);
     OK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
     cl_int status = 1;
-    cl_program again = MADE(clCreateProgramWithBinary, context, 1, &device, &size, (const unsigned char **)&binary, &status);
+    cl_program again = MADE(clCreateProgramWithBinary, context, 1, &device, &size,
+                            (const unsigned char **)&binary, &status);
     OK(status);
     OK(clBuildProgram(again, 0, NULL, NULL, on_built, NULL));
     SOON(calls == 1);
@@ -299,7 +313,8 @@ static void programs(void)
     free(binary);
 
     const char *name = "seven.h", *header = "#define SEVEN 7\n", *bad = "kernel void k() { oops; }";
-    const char *text = "#include \"seven.h\"\nkernel void add(global uint *p, uint n) { p[get_global_id(0)] += SEVEN; }";
+    const char *text = "#include \"seven.h\"\nkernel void add(global uint *p, uint n) { "
+                       "p[get_global_id(0)] += SEVEN; }";
     cl_program included = MADE(clCreateProgramWithSource, context, 1, &header, NULL);
     cl_program object = MADE(clCreateProgramWithSource, context, 1, &text, NULL), whole = program;
     OK(clCompileProgram(object, 0, NULL, "", 1, &included, &name, NULL, NULL));
@@ -315,7 +330,8 @@ static void programs(void)
     EQUAL(clBuildProgram(broken, 0, NULL, "", NULL, NULL), CL_BUILD_PROGRAM_FAILURE);
     OK(clGetProgramBuildInfo(broken, device, CL_PROGRAM_BUILD_LOG, sizeof log, log, NULL));
     TRUE(strstr(log, "oops"));
-    OK(clReleaseProgram(again) | clReleaseProgram(included) | clReleaseProgram(object) | clReleaseProgram(broken));
+    OK(clReleaseProgram(again) | clReleaseProgram(included) | clReleaseProgram(object) |
+       clReleaseProgram(broken));
 }
 
 /* It goes to where standard output is now, not where it was at the start. */
@@ -345,21 +361,28 @@ static void images(void)
     for (int use = 0; use <= 1; use++) {
         static _Alignas(4096) unsigned own[8][64];
         unsigned got[3][7] = {{0}};
-        cl_image_desc desc = {.image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = 10, .image_height = 8, .image_row_pitch = sizeof *own};
+        cl_image_desc desc = {.image_type = CL_MEM_OBJECT_IMAGE2D,
+                              .image_width = 10,
+                              .image_height = 8,
+                              .image_row_pitch = sizeof *own};
         cl_mem_flags flags = use ? CL_MEM_USE_HOST_PTR : CL_MEM_COPY_HOST_PTR;
         cl_mem image = MADE(clCreateImage, context, flags, &format, &desc, fill(*own, 8 * 64, 0));
         size_t origin[] = {2, 1, 0}, region[] = {5, 3, 1}, pitch, one = 1;
-        OK(clEnqueueReadImage(queue, image, CL_TRUE, origin, region, sizeof *got, 0, got, NO_EVENTS));
+        OK(clEnqueueReadImage(queue, image, CL_TRUE, origin, region, sizeof *got, 0, got,
+                              NO_EVENTS));
         TRUE(holds(got[2], 5, pattern(0, 3 * 64 + 2)) && got[1][5] == 0);
 
         got[1][1] = 77;
-        OK(clEnqueueWriteImage(queue, image, CL_TRUE, origin, region, sizeof *got, 0, got, NO_EVENTS));
-        unsigned *view = MADE(clEnqueueMapImage, queue, image, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, origin, region, &pitch, NULL, NO_EVENTS);
+        OK(clEnqueueWriteImage(queue, image, CL_TRUE, origin, region, sizeof *got, 0, got,
+                               NO_EVENTS));
+        unsigned *view = MADE(clEnqueueMapImage, queue, image, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE,
+                              origin, region, &pitch, NULL, NO_EVENTS);
         TRUE(!use || (view == &own[1][2] && pitch == sizeof *own));
         EQUAL(view[pitch / 4 + 1]++, 77);
         OK(clEnqueueUnmapMemObject(queue, image, view, NO_EVENTS));
 
-        cl_sampler sampler = MADE(clCreateSampler, context, CL_FALSE, CL_ADDRESS_CLAMP, CL_FILTER_NEAREST);
+        cl_sampler sampler =
+            MADE(clCreateSampler, context, CL_FALSE, CL_ADDRESS_CLAMP, CL_FILTER_NEAREST);
         cl_kernel kernel = MADE(clCreateKernel, program, "pick");
         cl_mem result = buffer_of(1, 0);
         OK(clSetKernelArg(kernel, 0, sizeof image, &image));
@@ -437,10 +460,10 @@ static const struct {
     const char *name;
     void (*run)(void);
 } checks[] = {
-    CHECK(queries),  CHECK(transfers),     CHECK(rectangles),  CHECK(maps),
-    CHECK(late_data), CHECK(events),       CHECK(destructors), CHECK(launches),
-    CHECK(programs), CHECK(kernel_printf), CHECK(images),      CHECK(shared_virtual_memory),
-    CHECK(threads),  CHECK(long_transfers),
+    CHECK(queries),   CHECK(transfers),      CHECK(rectangles),  CHECK(maps),
+    CHECK(late_data), CHECK(events),         CHECK(destructors), CHECK(launches),
+    CHECK(programs),  CHECK(kernel_printf),  CHECK(images),      CHECK(shared_virtual_memory),
+    CHECK(threads),   CHECK(long_transfers),
 };
 
 int main(int argc, char **argv)

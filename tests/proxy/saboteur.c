@@ -45,21 +45,23 @@ static void hang(void)
 }
 
 /* The second launch is refused, as when a GPU has run out of memory. */
-static cl_int refuse_second(cl_command_queue q, cl_kernel kernel, cl_uint dimensions, const size_t *offset,
-                            const size_t *global, const size_t *local, cl_uint count,
-                            const cl_event *events, cl_event *event)
+static cl_int refuse_second(cl_command_queue q, cl_kernel kernel, cl_uint dimensions,
+                            const size_t *offset, const size_t *global, const size_t *local,
+                            cl_uint count, const cl_event *events, cl_event *event)
 {
     static int launches;
     if (++launches == 2)
         return CL_MEM_OBJECT_ALLOCATION_FAILURE;
-    return real.clEnqueueNDRangeKernel(q, kernel, dimensions, offset, global, local, count, events, event);
+    return real.clEnqueueNDRangeKernel(q, kernel, dimensions, offset, global, local, count, events,
+                                       event);
 }
 
 /* Reads seem never to end, although later commands do. */
 static cl_int stale_status(cl_event event, cl_uint name, size_t room, void *out, size_t *size)
 {
     cl_int status = real.clGetEventInfo(event, name, room, out, size);
-    bool reads = INFO(cl_uint, real.clGetEventInfo, event, CL_EVENT_COMMAND_TYPE) == CL_COMMAND_READ_BUFFER;
+    bool reads =
+        INFO(cl_uint, real.clGetEventInfo, event, CL_EVENT_COMMAND_TYPE) == CL_COMMAND_READ_BUFFER;
     if (reads && name == CL_EVENT_COMMAND_EXECUTION_STATUS && out)
         *(cl_int *)out = CL_RUNNING;
     return status;
@@ -78,8 +80,8 @@ static cl_int growing_binary(cl_program program, cl_uint name, size_t room, void
     return CL_SUCCESS;
 }
 
-static cl_int many_formats(cl_context c UNUSED, cl_mem_flags flags UNUSED, cl_uint type UNUSED, cl_uint room,
-                           cl_image_format *out, cl_uint *count)
+static cl_int many_formats(cl_context c UNUSED, cl_mem_flags flags UNUSED, cl_uint type UNUSED,
+                           cl_uint room, cl_image_format *out, cl_uint *count)
 {
     memset(out, 'x', room * sizeof *out);
     *count = 1000000;
@@ -87,7 +89,8 @@ static cl_int many_formats(cl_context c UNUSED, cl_mem_flags flags UNUSED, cl_ui
 }
 
 /* The client passes, among the flags, the address of a page of its own. */
-static void *address_in_use(cl_context c UNUSED, cl_svm_mem_flags flags, size_t size UNUSED, cl_uint alignment UNUSED)
+static void *address_in_use(cl_context c UNUSED, cl_svm_mem_flags flags, size_t size UNUSED,
+                            cl_uint alignment UNUSED)
 {
     return (void *)(uintptr_t)(flags & ~(cl_svm_mem_flags)0xFFF);
 }
@@ -102,12 +105,14 @@ static void *scribble(void *unused)
     char line[512];
     FILE *maps = fopen("/proc/self/maps", "r");
     for (size_t from, to, largest = 0; fgets(line, sizeof line, maps);)
-        if (strstr(line, "memfd:cloison") && sscanf(line, "%zx-%zx", &from, &to) == 2 && to - from > largest) {
+        if (strstr(line, "memfd:cloison") && sscanf(line, "%zx-%zx", &from, &to) == 2 &&
+            to - from > largest) {
             largest = to - from;
             control = (unsigned char *)from;
         }
     /* The headers of the rings, and the first reply ring. */
-    const size_t places[] = {0, 384, 1024 * 128 + 384 + (256 << 10)}, sizes[] = {384, 256, 16 << 10};
+    const size_t places[] = {0, 384, 1024 * 128 + 384 + (256 << 10)},
+                 sizes[] = {384, 256, 16 << 10};
     for (int round = 0; round < 2000; round++) {
         size_t where = round < 200 ? seed % 3 : 2;
         for (size_t i = 0; i <= sizes[where] / 256; i++)

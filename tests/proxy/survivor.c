@@ -75,9 +75,11 @@ static void killed(void)
 {
     cl_mem buffer = new_buffer(), large = MADE(clCreateBuffer, context, 0, 1 << 20, NULL);
     cl_event done, pending, user = MADE(clCreateUserEvent, context);
-    unsigned *view = MADE(clEnqueueMapBuffer, queue, large, CL_FALSE, CL_MAP_WRITE, 0, BYTES, 0, NULL, &done);
+    unsigned *view =
+        MADE(clEnqueueMapBuffer, queue, large, CL_FALSE, CL_MAP_WRITE, 0, BYTES, 0, NULL, &done);
     OK(clFinish(queue));
-    OK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, BYTES, fill(words, N, 9), 1, &user, &pending));
+    OK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, BYTES, fill(words, N, 9), 1, &user,
+                           &pending));
     OK(clSetEventCallback(pending, CL_COMPLETE, on_failed, NULL));
     OK(clSetMemObjectDestructorCallback(buffer, on_destroyed, NULL));
 
@@ -127,7 +129,8 @@ static void refuse_second_launch(void)
     cl_event event;
     OK(launch(kernel, NULL));
     OK(launch(kernel, &event));
-    EQUAL(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, BYTES, words, NO_EVENTS), CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    EQUAL(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, BYTES, words, NO_EVENTS),
+          CL_MEM_OBJECT_ALLOCATION_FAILURE);
     TRUE(status_of(event) < 0);
     OK(launch(kernel, NULL));
     OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, BYTES, words, NO_EVENTS));
@@ -171,7 +174,8 @@ static void lie(void)
 {
     cl_program program = build(source);
     void *binary = guarded(INFO(size_t, clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES));
-    EQUAL(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL), CL_INVALID_VALUE);
+    EQUAL(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL),
+          CL_INVALID_VALUE);
     cl_image_format *formats = guarded(2 * sizeof *formats);
     OK(clGetSupportedImageFormats(context, 0, CL_MEM_OBJECT_IMAGE2D, 2, formats, NULL));
     unsigned *own = fill(guarded(BYTES), N, 4);
@@ -181,7 +185,8 @@ static void lie(void)
 static void scribble(void)
 {
     cl_mem buffer = new_buffer();
-    void *data = guarded(BYTES), *name = guarded(256), *formats = guarded(16), *id = guarded(sizeof device);
+    void *data = guarded(BYTES), *name = guarded(256), *formats = guarded(16),
+         *id = guarded(sizeof device);
     cl_uint *count = guarded(sizeof *count);
     OK(clFlush(queue));
     for (unsigned round = 0; !messages; round++) {
@@ -224,8 +229,10 @@ static void features(void)
     static char extensions[1 << 14];
     OK(clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, sizeof extensions, extensions, NULL));
     TRUE(strstr(extensions, "cl_khr_fp64") && !strstr(extensions, "cl_khr_command_buffer"));
-    EQUAL(INFO(cl_ulong, clGetDeviceInfo, device, CL_DEVICE_SVM_CAPABILITIES), CL_DEVICE_SVM_COARSE_GRAIN_BUFFER);
-    EQUAL(INFO(cl_ulong, clGetDeviceInfo, device, CL_DEVICE_EXECUTION_CAPABILITIES), CL_EXEC_KERNEL);
+    EQUAL(INFO(cl_ulong, clGetDeviceInfo, device, CL_DEVICE_SVM_CAPABILITIES),
+          CL_DEVICE_SVM_COARSE_GRAIN_BUFFER);
+    EQUAL(INFO(cl_ulong, clGetDeviceInfo, device, CL_DEVICE_EXECUTION_CAPABILITIES),
+          CL_EXEC_KERNEL);
     TRUE(!clSVMAlloc(context, CL_MEM_SVM_FINE_GRAIN_BUFFER, BYTES, 0));
     TRUE(!clGetExtensionFunctionAddressForPlatform(platform, "clCreateCommandBufferKHR"));
 }
@@ -256,7 +263,8 @@ static bool fetch(struct worker *self, cl_mem buffer, unsigned way)
     if (way == 0)
         return !clEnqueueReadBuffer(self->queue, buffer, CL_TRUE, 0, BYTES, self->data, NO_EVENTS);
     if (way == 1) {
-        void *view = clEnqueueMapBuffer(self->queue, buffer, CL_TRUE, CL_MAP_READ, 0, BYTES, NO_EVENTS, &status);
+        void *view = clEnqueueMapBuffer(self->queue, buffer, CL_TRUE, CL_MAP_READ, 0, BYTES,
+                                        NO_EVENTS, &status);
         if (!status) {
             memcpy(self->data, view, BYTES);
             clEnqueueUnmapMemObject(self->queue, buffer, view, NO_EVENTS);
@@ -272,7 +280,8 @@ static bool fetch(struct worker *self, cl_mem buffer, unsigned way)
             usleep(50);
     } else {
         self->callbacks_owed++;
-        self->callbacks_owed -= clSetEventCallback(event, CL_COMPLETE, on_round_read, self) != CL_SUCCESS;
+        self->callbacks_owed -=
+            clSetEventCallback(event, CL_COMPLETE, on_round_read, self) != CL_SUCCESS;
         status = clWaitForEvents(1, &event);
         SOON(self->callbacks_owed == 0);
     }
@@ -286,13 +295,16 @@ static void *work(void *argument)
     unsigned sent[N];
     for (bool alive = true; alive; self->seed++) {
         cl_int status;
-        cl_mem buffer = clCreateBuffer(context, 0, self->seed % 3 ? BYTES : 64 * BYTES, NULL, &status);
+        cl_mem buffer =
+            clCreateBuffer(context, 0, self->seed % 3 ? BYTES : 64 * BYTES, NULL, &status);
         if (status)
             break;
-        alive = !clEnqueueWriteBuffer(self->queue, buffer, CL_FALSE, 0, BYTES, fill(sent, N, self->seed), NO_EVENTS) &&
+        alive = !clEnqueueWriteBuffer(self->queue, buffer, CL_FALSE, 0, BYTES,
+                                      fill(sent, N, self->seed), NO_EVENTS) &&
                 !clSetKernelArg(self->kernel, 0, sizeof buffer, &buffer);
         for (int i = 0; i < 2 && alive; i++)
-            alive = !clEnqueueNDRangeKernel(self->queue, self->kernel, 1, NULL, &items, NULL, NO_EVENTS);
+            alive = !clEnqueueNDRangeKernel(self->queue, self->kernel, 1, NULL, &items, NULL,
+                                            NO_EVENTS);
         if ((alive = alive && fetch(self, buffer, self->seed % 5))) {
             TRUE(holds(self->data, N, self->seed + 2));
             rounds_checked++;
@@ -330,9 +342,9 @@ static const struct {
     const char *name;
     void (*play)(void);
 } scenes[] = {
-    SCENE(killed),    SCENE(exit_in_build), SCENE(failing_finish), SCENE(refuse_second_launch),
-    SCENE(lie),       SCENE(scribble),      SCENE(forked),         SCENE(abandon_host),
-    SCENE(libraries), SCENE(features),      SCENE(stale_status),   SCENE(killed_under_load),
+    SCENE(killed),      SCENE(exit_in_build), SCENE(failing_finish), SCENE(refuse_second_launch),
+    SCENE(lie),         SCENE(scribble),      SCENE(forked),         SCENE(abandon_host),
+    SCENE(libraries),   SCENE(features),      SCENE(stale_status),   SCENE(killed_under_load),
     SCENE(wild_kernel),
 };
 

@@ -94,11 +94,6 @@ fn arrange_libraries(spec: &HostSpec, command: &mut Command) -> io::Result<()> {
     Ok(())
 }
 
-/// [`launch`] and [`Starting::finish`] in one.
-pub fn start(spec: &HostSpec) -> Result<Vec<cl_platform_id>, StartError> {
-    launch(spec)?.finish()
-}
-
 /// Starts a host for the vendor, and leaves it to load, so that several can at once.
 pub fn launch(spec: &HostSpec) -> Result<Starting, StartError> {
     let library = match &spec.driver {

@@ -1,6 +1,6 @@
 //! An ICD that runs a vendor in a process of its own.
 //!
-//! [`start`] runs in the application, and gives platforms whose calls go to a new host process.
+//! [`launch()`] runs in the application, and gives platforms whose calls go to a new host process.
 //! [`serve`] is that process. `client` and `host` are the two ends, and `wire` is all they share.
 
 mod client;
@@ -10,7 +10,7 @@ mod threads;
 mod wire;
 
 pub use host::serve;
-pub use launch::{Driver, HostSpec, StartError, Starting, launch, start};
+pub use launch::{Driver, HostSpec, StartError, Starting, launch};
 
 use cloison_api::Function;
 

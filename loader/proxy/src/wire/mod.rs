@@ -7,13 +7,15 @@ mod control;
 mod layout;
 mod messages;
 mod pipe;
+mod spin;
 #[cfg(test)]
 mod tests;
 
 pub use control::{Control, REPLY_CAPACITY, SLOTS};
 pub use layout::Layout;
 pub use messages::*;
-pub use pipe::{Broken, Reader, Writer, spin_until};
+pub use pipe::{Broken, Reader, Writer};
+pub use spin::spin_until;
 
 /// Guards against a library and a host executable from different builds.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1");

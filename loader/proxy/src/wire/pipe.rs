@@ -5,13 +5,11 @@
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cloison_os::shared_memory::{wait, wake};
 
-/// How long a thread watches for the other side before it sleeps. Waking a sleeper takes longer
-/// than most calls do.
-const SPIN: Duration = Duration::from_micros(100);
+use super::spin_until;
 
 /// How often a sleeper asks whether to go on waiting.
 const NAP: Duration = Duration::from_millis(100);
@@ -67,22 +65,6 @@ impl Progress {
             }
         }
     }
-}
-
-/// Watches `ready` for a moment, and returns whether it came true.
-pub fn spin_until(ready: impl Fn() -> bool) -> bool {
-    if ready() {
-        return true;
-    }
-    let start = Instant::now();
-    while start.elapsed() < SPIN {
-        // The vendor's own threads may need this core to produce what we are waiting for.
-        std::thread::yield_now();
-        if ready() {
-            return true;
-        }
-    }
-    false
 }
 
 #[repr(C)]
