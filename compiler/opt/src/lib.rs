@@ -15,6 +15,7 @@ mod interface;
 mod plan;
 mod prepare;
 mod scalar;
+mod sum;
 mod vector;
 
 pub use calls::check;

@@ -4,7 +4,7 @@ use crate::{Facts, Geometry, Target};
 
 /// The widest and the tallest tile.
 const MAX_SPAN: u64 = 64;
-const MAX_ROWS: u64 = 4;
+const MAX_ROWS: u64 = 8;
 /// Below 2^31 by more than a tile can reach past its first work-item.
 const SMALL: u64 = (1 << 31) - (1 << 24);
 

@@ -48,7 +48,9 @@ impl Folder<'_> {
     fn narrow_comparison(&mut self, cond: IntCond, inst: &Inst) -> Option<Value> {
         use IntCond::*;
         let [a, b] = [inst.args[0], inst.args[1]];
-        if self.func().ty(a) != Type::I64 {
+        let is_free_to_narrow =
+            |value| matches!(self.func().op(value), Op::Const(_) | Op::Cast(_) | Op::WorkItem(..));
+        if self.func().ty(a) != Type::I64 || !is_free_to_narrow(a) || !is_free_to_narrow(b) {
             return None;
         }
         [CastOp::SExt, CastOp::ZExt].into_iter().find_map(|extension| {

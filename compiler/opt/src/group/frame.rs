@@ -186,18 +186,26 @@ impl Frame<'_> {
         let (zero, tile, [width, height, depth]) = (self.number(0), region.choice.tile, self.sizes);
         self.count(zero, depth, 1, |frame, z| {
             frame.count(zero, height, tile.rows, |frame, y| {
-                frame.count(zero, width, tile.span(), |frame, x| frame.run_tile(region, [x, y, z]));
+                frame.count(zero, width, tile.span(), |frame, x| {
+                    frame.run_tile(region, tile, &region.choice.divergence, [x, y, z])
+                });
             });
         });
     }
 
     /// The tile runs unmasked if it lies within the row and wins its bets, else one vector at a time.
-    fn run_tile(&mut self, region: &Region, [x, y, z]: [Value; 3]) {
-        let (tile, divergence) = (region.choice.tile, &region.choice.divergence);
+    fn run_tile(
+        &mut self,
+        region: &Region,
+        tile: Tile,
+        divergence: &Divergence,
+        [x, y, z]: [Value; 3],
+    ) {
+        let (target, size) = (self.job.target, region.body.func.insts().count());
         let is_ragged = |span: usize| usize::from(self.job.plan.divisors[0]) % span != 0;
         let (overhangs, vector_overhangs) = (is_ragged(tile.span()), is_ragged(tile.lanes.into()));
-        let is_too_large = region.body.func.insts().count() * 2 > self.job.limits(false).size;
-        if !divergence.has_bets() && (!overhangs || tile.parts() == 1 && is_too_large) {
+        let budget = self.job.limits(false).size;
+        if !divergence.has_bets() && (!overhangs || tile.parts() == 1 && size * 2 > budget) {
             return self.emit(region, tile, divergence, [x, y, z], overhangs, None);
         }
         let [whole, retry, done] = [self.b.new_block(), self.b.new_block(), self.b.new_block()];
@@ -215,14 +223,15 @@ impl Frame<'_> {
 
         self.b.switch_to(retry);
         // Scalar code is much quicker to compile than masked code.
-        let keeps_lanes = self.job.target.thorough || self.job.kernel.facts.uses_sub_groups;
+        let keeps_lanes = target.thorough || self.job.kernel.facts.uses_sub_groups;
         let narrow = Tile { lanes: if keeps_lanes { tile.lanes } else { 1 }, ..Tile::SINGLE };
+        // Of a large tile that crosses a boundary, most vectors still lie on one side of it.
+        let speculates =
+            divergence.has_bets() && narrow.lanes > 1 && tile.parts() >= 4 && size * 16 <= budget;
         let shapes = self.schedule.inputs.tile_shapes();
-        let setting = Setting {
-            lanes: narrow.lanes,
-            spreads: [narrow.lanes > 1, false],
-            ..self.job.setting(&shapes)
-        };
+        let spreads = [narrow.lanes > 1, false];
+        let setting =
+            Setting { lanes: narrow.lanes, spreads, speculates, ..self.job.setting(&shapes) };
         let general = Divergence::of(&region.body, setting);
         end = self.b.binary(BinOp::UMin, end, self.sizes[0]);
         let (zero, rows) = (self.number(0), self.number(tile.rows as u64));
@@ -230,14 +239,18 @@ impl Frame<'_> {
         self.count(zero, rows, 1, |frame, row| {
             let y = frame.b.binary(BinOp::Add, y, row);
             frame.count(x, end, narrow.span(), |frame, x| {
-                frame.emit(
-                    region,
-                    narrow,
-                    &general,
-                    [x, y, z],
-                    vector_overhangs && keeps_lanes,
-                    None,
-                )
+                if speculates {
+                    frame.run_tile(region, narrow, &general, [x, y, z]);
+                } else {
+                    frame.emit(
+                        region,
+                        narrow,
+                        &general,
+                        [x, y, z],
+                        vector_overhangs && keeps_lanes,
+                        None,
+                    );
+                }
             });
         });
         self.remarks.truncate(remarks);

@@ -49,14 +49,15 @@ pub fn choose_tile(body: &Body, setting: Setting, limits: Limits, target: &Targe
     };
     let one_vector = Tile { lanes: limits.lanes, ..Tile::SINGLE };
     let flat = analyse(Tile { across: 2, ..one_vector });
+    let tall = (limits.rows > 1).then(|| analyse(Tile { across: 2, rows: 2, ..one_vector }));
     let profile = Profile::of(body, &flat);
     let estimate = |tile, divergence| {
-        Estimate { body, target, tile, divergence, profile: &profile }.per_item()
+        Estimate { body, target, tile, divergence, tall: tall.as_ref(), profile: &profile }
+            .per_item()
     };
     if limits.is_fixed {
         return Choice { tile: one_vector, cycles: estimate(one_vector, &flat), divergence: flat };
     }
-    let tall = (limits.rows > 1).then(|| analyse(Tile { across: 2, rows: 2, ..one_vector }));
     let mut best = (Tile::SINGLE, estimate(Tile::SINGLE, &flat));
     // Work-items that stay scalar can still run side by side, which hides latency.
     for lanes in [1, limits.lanes].into_iter().skip(usize::from(limits.lanes == 1)) {
@@ -66,7 +67,7 @@ pub fn choose_tile(body: &Body, setting: Setting, limits: Limits, target: &Targe
             .filter(|&parts| parts == 1 || parts * size <= limits.size)
         {
             let mut threshold = so_far * WORTHWHILE;
-            for rows in [1, 2, 4].into_iter().filter(|&rows| rows <= parts.min(limits.rows)) {
+            for rows in [1, 2, 4, 8].into_iter().filter(|&rows| rows <= parts.min(limits.rows)) {
                 let tile = Tile { lanes, across: parts / rows, rows };
                 let divergence = tall.as_ref().filter(|_| rows > 1).unwrap_or(&flat);
                 let has_masks =
@@ -210,6 +211,8 @@ fn latency(op: Op, ty: Type) -> f64 {
         Op::Binary(Rotl) => 2.0,
         Op::Load(_) => 5.0,
         Op::Cast(CastOp::Bitcast | CastOp::Trunc) | Op::PtrAdd => 0.0,
+        // Its mask has to be widened.
+        Op::Select if ty.scalar.bits() == 64 => 5.0,
         Op::Select | Op::Unary(UnOp::FNeg | UnOp::FAbs) | Op::Binary(FMin | FMax) => 1.0,
         _ if ty.scalar.is_float() => 4.0,
         _ => 1.0,
@@ -221,6 +224,8 @@ struct Estimate<'a> {
     target: &'a Target,
     tile: Tile,
     divergence: &'a Divergence,
+    /// For tiles of several rows, if there can be any.
+    tall: Option<&'a Divergence>,
     profile: &'a Profile,
 }
 
@@ -383,8 +388,13 @@ impl Estimate<'_> {
             (ty.bytes() * 8 * u32::from(self.tile.lanes))
                 .div_ceil(self.target.vector_bits.max(128)),
         );
+        // Where neighbours in x are far apart, those in y mostly share their cache lines.
+        let by_row = self.tall.is_some_and(|tall| tall.shape(pointer).by_row);
+        let is_transposed = by_row && !is_shared && stride != Some(0) && space == Space::Global;
+        let columns = if is_transposed { 3.0 * self.tile.span() as f64 } else { 0.0 };
         if address.stride() == Some(0) && !self.shape(data).is_varying() {
-            return rows * (lines + 0.4 * if self.tile.lanes > 1 { fields } else { whole });
+            return columns
+                + rows * (lines + 0.4 * if self.tile.lanes > 1 { fields } else { whole });
         }
         let each = match Pattern::of(ty, address.stride(), self.tile.lanes, false) {
             _ if self.tile.lanes == 1 => 0.5 * whole,
@@ -397,6 +407,9 @@ impl Estimate<'_> {
         // Each work-item that walks a row of its own keeps a cache line in use, often in the same set.
         let has_many_streams =
             is_loop && !is_shared && space == Space::Global && self.tile.span() > 8;
-        rows * (lines + each * self.tile.across as f64 * if has_many_streams { 1.5 } else { 1.0 })
+        columns
+            + rows
+                * (lines
+                    + each * self.tile.across as f64 * if has_many_streams { 1.5 } else { 1.0 })
     }
 }

@@ -55,7 +55,7 @@ pub fn offer(
     let has_steady_bound = is_steady(inst.args[1 - moving]);
     let offer = |bet, x, max_span| Some(Offer { bet, shape: Shape { x, by_row }, max_span });
     let periodic = |bet, period: Option<u64>| {
-        // Run-time divisors are mostly widths, while run-time masks and shifts pass through every power of two.
+        // Run-time divisors are mostly widths, while masks and shifts pass through every power of two.
         let is_division =
             matches!(inst.op, Op::Binary(BinOp::UDiv | BinOp::SDiv | BinOp::URem | BinOp::SRem));
         let unknown = if is_division {

@@ -4,6 +4,7 @@ use cloison_ir::{BinOp, CastOp, Op, Scalar, Type, Value};
 
 use super::Emitter;
 use crate::fold::split_factor;
+use crate::sum::{Sum, term_bytes};
 use crate::vector::shape::AlongX;
 
 const MAX_DEPTH: u32 = 4;
@@ -14,6 +15,9 @@ pub enum Addresses {
     Strided(Value, i64),
     /// As `Op::Gather` takes them.
     Indexed { base: Value, indices: Value, scale: u8 },
+    /// A base, and offsets in bytes that the loop in hand does not change: each work-item walks a
+    /// row of its own. Taking those out of their vector happens once, before the loop.
+    Walking(Value, Value),
 }
 
 impl Emitter<'_> {
@@ -29,11 +33,49 @@ impl Emitter<'_> {
         if self.tile.lanes == 1 {
             return Addresses::Strided(self.vector(pointer, part), 0);
         }
-        self.indexed(pointer, part).unwrap_or_else(|| {
+        self.walking(pointer, part).or_else(|| self.indexed(pointer, part)).unwrap_or_else(|| {
             let pointers = self.vector(pointer, part);
             let indices = self.b.cast(CastOp::Bitcast, self.widen(Type::I64), pointers);
             Addresses::Indexed { base: self.b.constant(Type::PTR, 0), indices, scale: 1 }
         })
+    }
+
+    fn walking(&mut self, pointer: Value, part: usize) -> Option<Addresses> {
+        let (structure, row) = (&self.body.structure, part / self.tile.across);
+        let id = structure.loop_of[self.block].filter(|_| self.mask.is_none())?;
+        let Sum { base, terms, constant } = Sum::of(&self.body.func, pointer);
+        let is_shared = |this: &Self, value| this.shape(value).x == AlongX::Uniform;
+        let is_steady =
+            |value: Value| self.home[value].is_none_or(|block| !structure.contains(id, block));
+        if !terms
+            .iter()
+            .map(|term| term.0)
+            .chain([base])
+            .all(|it| is_shared(self, it) || is_steady(it))
+        {
+            return None;
+        }
+        let (mut start, mut offsets) = if is_shared(self, base) {
+            (self.base(base, row), self.b.constant(self.widen(Type::I64), 0))
+        } else {
+            let bases = self.vector(base, part);
+            (
+                self.b.constant(Type::PTR, 0),
+                self.b.cast(CastOp::Bitcast, self.widen(Type::I64), bases),
+            )
+        };
+        for (term, factor) in terms {
+            if is_shared(self, term) {
+                let term = self.base(term, row);
+                let bytes = term_bytes(self.b, term, factor);
+                start = self.b.ptr_add(start, bytes);
+            } else {
+                let term = self.vector(term, part);
+                let bytes = term_bytes(self.b, term, factor);
+                offsets = self.b.binary(BinOp::Add, offsets, bytes);
+            }
+        }
+        Some(Addresses::Walking(self.b.ptr_offset(start, constant), offsets))
     }
 
     /// A scalar base with 32-bit indices, which take half the registers of whole addresses.
@@ -103,6 +145,7 @@ impl Emitter<'_> {
     pub(super) fn as_indexed(&mut self, addresses: Addresses, bytes: i64) -> (Value, Value, u8) {
         let (base, indices, scale) = match addresses {
             Addresses::Indexed { base, indices, scale } => (base, indices, scale),
+            Addresses::Walking(base, offsets) => (base, offsets, 1),
             Addresses::Strided(base, stride) => {
                 let ty = if stride.unsigned_abs() < 1 << 26 { Type::I32 } else { Type::I64 };
                 let zero = self.b.constant(ty, 0);
@@ -116,6 +159,10 @@ impl Emitter<'_> {
         match addresses {
             Addresses::Strided(base, stride) => {
                 self.b.ptr_offset(base, stride.wrapping_mul(lane.into()))
+            }
+            Addresses::Walking(base, offsets) => {
+                let bytes = self.b.extract(offsets, lane);
+                self.b.ptr_add(base, bytes)
             }
             Addresses::Indexed { base, indices, scale } => {
                 let index = self.b.extract(indices, lane);

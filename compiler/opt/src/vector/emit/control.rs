@@ -69,6 +69,7 @@ impl Emitter<'_> {
 
     fn enter(&mut self, layout: &Layout, block: Block) {
         let landing = layout.landing(block);
+        self.block = block;
         self.switch_to(landing.block);
         self.mask = match &landing.mask[..] {
             [] => self.place.mask.map(|mask| [mask][..].into()),

@@ -50,6 +50,9 @@ struct Emitter<'a> {
     divergence: &'a Divergence,
     place: &'a Place<'a>,
     tile: Tile,
+    /// The block of `body` in hand, and where its values are defined.
+    block: Block,
+    home: Arena<Value, Option<Block>>,
     values: Arena<Value, Wide>,
     /// The lanes of each vector that the source loads.
     loaded: FxHashMap<Value, Vec<Wide>>,
@@ -76,6 +79,8 @@ pub fn emit_tile(
         divergence,
         place,
         tile: place.tile,
+        block: Function::ENTRY,
+        home: crate::flow::definitions(&body.func),
         values: body.func.values.table(Wide::default()),
         loaded: FxHashMap::default(),
         spread: FxHashMap::default(),
