@@ -88,7 +88,8 @@ static inline const char *log_of(cl_program program) {
 /* The source's kernel `k`, which keeps its program alive. */
 static inline cl_kernel new_kernel(const char *source) {
     cl_program program = from_source(source);
-    if (clBuildProgram(program, 0, NULL, "-cl-std=CL3.0", NULL, NULL)) fputs(log_of(program), stderr);
+    if (clBuildProgram(program, 0, NULL, "-cl-std=CL3.0 -cl-kernel-arg-info", NULL, NULL))
+        fputs(log_of(program), stderr);
     cl_kernel kernel = CREATE(clCreateKernel, program, "k");
     OK(clReleaseProgram(program));
     return kernel;

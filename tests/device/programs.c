@@ -32,6 +32,8 @@ static void a_program_fails_and_is_built_again(void) {
     cl_kernel kernel;
     OK(clCreateKernelsInProgram(program, 1, &kernel, NULL));
     SAME(clBuildProgram(program, 0, NULL, "-DVALUE=5", NULL, NULL), CL_INVALID_OPERATION);
+    SAME(clGetKernelArgInfo(kernel, 0, CL_KERNEL_ARG_NAME, 0, NULL, NULL),
+         CL_KERNEL_ARG_INFO_NOT_AVAILABLE);
     OK(clReleaseKernel(kernel));
     SAME(result_of(program), 4);
     OK(clBuildProgram(program, 0, NULL, "-DVALUE=5", NULL, NULL));
@@ -68,6 +70,7 @@ static void objects_libraries_and_binaries_link(void) {
     cl_program linked = CREATE(clLinkProgram, context, 0, NULL, NULL, 2, inputs, NULL, NULL);
     SAME(result_of(linked), 7);
     cl_program loaded = through_binary(linked, CL_PROGRAM_BINARY_TYPE_EXECUTABLE);
+    SAME(result_of(loaded), 7);
     OK(clBuildProgram(loaded, 0, NULL, NULL, NULL, NULL));
     SAME(result_of(loaded), 7);
     REFUSED(CL_INVALID_VALUE, clCreateProgramWithIL, context, "not a SPIR-V module", 20);

@@ -8,14 +8,14 @@ pub use self::clGetKernelSubGroupInfo as clGetKernelSubGroupInfoKHR;
 pub use super::handle::retain as clRetainKernel;
 
 pub fn clCreateKernel(program: &Shared<Program>, name: Option<&[u8]>) -> ClResult<cl_kernel> {
-    let executable = program.executable()?;
+    let executable = program.executable_for_kernels()?;
     let name = str::from_utf8(name.ok_or(ClError(CL_INVALID_VALUE))?).ok();
     let code = name.and_then(|name| executable.kernel(name));
     Ok(give(Kernel::create(program, &executable, code.ok_or(ClError(CL_INVALID_KERNEL_NAME))?)))
 }
 
 pub fn clCreateKernelsInProgram(program: &Shared<Program>, out: ListOut<cl_kernel>) -> ClResult {
-    let executable = program.executable()?;
+    let executable = program.executable_for_kernels()?;
     let create = |code| Kernel::create(program, &executable, code);
     out.give(executable.kernels().iter().map(create).collect())
 }
@@ -117,6 +117,7 @@ pub fn clGetKernelArgInfo(
     out: InfoOut,
 ) -> ClResult {
     let arg = kernel.argument(index)?;
+    require(kernel.program.describes_arguments(), CL_KERNEL_ARG_INFO_NOT_AVAILABLE)?;
     let flag = |is_set, flag| if is_set { flag } else { CL_KERNEL_ARG_TYPE_NONE };
     match name {
         CL_KERNEL_ARG_ADDRESS_QUALIFIER => out.value(match arg.kind {

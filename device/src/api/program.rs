@@ -85,8 +85,8 @@ fn check_devices(devices: &[Shared<Device>], known: &[Shared<Device>]) -> ClResu
     require(devices.iter().all(|device| device.is_among(known)), CL_INVALID_DEVICE)
 }
 
-fn text(options: Option<&[u8]>) -> Cow<'_, str> {
-    String::from_utf8_lossy(options.unwrap_or_default())
+fn text(options: Option<&[u8]>) -> Option<Cow<'_, str>> {
+    options.map(String::from_utf8_lossy)
 }
 
 /// The callback of a build.
@@ -118,7 +118,7 @@ pub unsafe fn clBuildProgram(
     // SAFETY: the caller's promise.
     let notice = unsafe { Notice::new(notify, user_data) }?;
     check_devices(&devices.optional()?, &program.devices)?;
-    let outcome = program.build(&text(options))?;
+    let outcome = program.build(text(options).as_deref())?;
     notice.send(program.handle());
     outcome
 }
@@ -148,7 +148,7 @@ pub unsafe fn clCompileProgram(
         };
         embedded.push(Header { name, text });
     }
-    let outcome = program.compile(&text(options), &embedded)?;
+    let outcome = program.compile(text(options).as_deref(), &embedded)?;
     notice.send(program.handle());
     outcome
 }
@@ -170,7 +170,7 @@ pub unsafe fn clLinkProgram(
     let binaries: Vec<_> = inputs.iter().map(|it| it.link_input()).collect::<ClResult<_>>()?;
     let devices = if devices.is_empty() { context.devices.clone() } else { devices.into_vec() };
     let program = Program::create(context, devices, Origin::Link);
-    let outcome = program.link(&text(options), &binaries)?;
+    let outcome = program.link(text(options).as_deref(), &binaries)?;
     if outcome != Err(ClError(CL_LINK_PROGRAM_FAILURE)) {
         outcome?;
     }
@@ -236,7 +236,7 @@ pub fn clGetProgramBuildInfo(
     let build = program.state();
     match name {
         CL_PROGRAM_BUILD_STATUS => out.value(build.status),
-        CL_PROGRAM_BUILD_OPTIONS => out.string(&build.options),
+        CL_PROGRAM_BUILD_OPTIONS => out.string(build.options.as_deref().unwrap_or_default()),
         CL_PROGRAM_BUILD_LOG => out.string(&build.log),
         CL_PROGRAM_BINARY_TYPE => out.value(match build.binary.as_ref().map(Binary::kind) {
             None => CL_PROGRAM_BINARY_TYPE_NONE,

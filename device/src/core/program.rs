@@ -27,7 +27,8 @@ pub struct Program {
 /// The latest build. The devices are all the same processor, so they share it.
 pub struct Build {
     pub status: cl_build_status,
-    pub options: String,
+    /// `None` if the application passed none at all.
+    pub options: Option<String>,
     pub log: String,
     pub binary: Option<Binary>,
     /// Each kernel object holds a count of this.
@@ -70,6 +71,23 @@ impl Program {
         self.state().executable.clone().ok_or(ClError(CL_INVALID_PROGRAM_EXECUTABLE))
     }
 
+    /// As [`Self::executable`]. Some programs do not build a binary that they have loaded.
+    pub fn executable_for_kernels(&self) -> ClResult<Arc<driver::Program>> {
+        if matches!(&self.origin, Origin::Binary(it) if it.kind() == BinaryKind::Executable)
+            && self.state().status == CL_BUILD_NONE
+        {
+            let _failure_leaves_no_executable = self.build(None);
+        }
+        self.executable()
+    }
+
+    /// Source that is built with options must ask for argument information among them.
+    pub fn describes_arguments(&self) -> bool {
+        let asks = |options: &str| options.contains("-cl-kernel-arg-info");
+        !matches!(self.origin, Origin::Source(_))
+            || self.state().options.as_deref().is_none_or(asks)
+    }
+
     pub fn specialize(&self, id: u32, value: &[u8]) -> ClResult {
         let Origin::Spirv(_, declared) = &self.origin else {
             return Err(ClError(CL_INVALID_PROGRAM));
@@ -93,29 +111,31 @@ impl Program {
     }
 
     /// The outer error says that no build began, the inner one how it ended.
-    pub fn build(&self, options: &str) -> ClResult<ClResult> {
+    pub fn build(&self, options: Option<&str>) -> ClResult<ClResult> {
         let constants = self.state().constants.clone();
         let input = self.input(&constants)?;
         let failures =
             Failures { options: CL_INVALID_BUILD_OPTIONS, program: CL_BUILD_PROGRAM_FAILURE };
-        self.step(options, failures, || map(driver::build(input, options), Product::Executable))
+        self.step(options, failures, |options| {
+            map(driver::build(input, options), Product::Executable)
+        })
     }
 
-    pub fn compile(&self, options: &str, headers: &[Header]) -> ClResult<ClResult> {
+    pub fn compile(&self, options: Option<&str>, headers: &[Header]) -> ClResult<ClResult> {
         let constants = self.state().constants.clone();
         let input = self.input(&constants)?;
         require(!matches!(input, Input::Binary(_)), CL_INVALID_OPERATION)?;
         let failures =
             Failures { options: CL_INVALID_COMPILER_OPTIONS, program: CL_COMPILE_PROGRAM_FAILURE };
-        self.step(options, failures, || {
+        self.step(options, failures, |options| {
             map(driver::compile(input, options, headers), Product::Binary)
         })
     }
 
-    pub fn link(&self, options: &str, inputs: &[Binary]) -> ClResult<ClResult> {
+    pub fn link(&self, options: Option<&str>, inputs: &[Binary]) -> ClResult<ClResult> {
         let failures =
             Failures { options: CL_INVALID_LINKER_OPTIONS, program: CL_LINK_PROGRAM_FAILURE };
-        self.step(options, failures, || match driver::link(inputs, options) {
+        self.step(options, failures, |options| match driver::link(inputs, options) {
             Outcome { log, result: Ok(binary) } if binary.kind() == BinaryKind::Executable => {
                 let built = map(driver::build(Input::Binary(&binary), ""), Product::Executable);
                 Outcome { log: log + &built.log, result: built.result }
@@ -133,17 +153,18 @@ impl Program {
     /// Runs the compiler without the lock, so that other threads can ask for the status.
     fn step(
         &self,
-        options: &str,
+        options: Option<&str>,
         failures: Failures,
-        run: impl FnOnce() -> Outcome<Product>,
+        run: impl FnOnce(&str) -> Outcome<Product>,
     ) -> ClResult<ClResult> {
         let mut state = self.state();
         let has_kernels = state.executable.as_ref().is_some_and(|it| Arc::strong_count(it) > 1);
         require(state.status != CL_BUILD_IN_PROGRESS && !has_kernels, CL_INVALID_OPERATION)?;
         (state.status, state.executable) = (CL_BUILD_IN_PROGRESS, None);
-        state.options = options.to_owned();
+        state.options = options.map(str::to_owned);
         drop(state);
 
+        let run = || run(options.unwrap_or_default());
         let Outcome { log, result } =
             cloison_os::panic::catch(run).unwrap_or_else(|panic| Outcome {
                 log: format!("error: this is a bug in Cloison's compiler: {panic}\n"),
