@@ -1,7 +1,7 @@
 //! Bounds on the input, far above what real programs use. Past one, the build fails at once.
 
 /// Bytes of source, with each included file counted as often as it is read.
-pub const SOURCE_BYTES: usize = 256 << 20;
+pub const SOURCE_BYTES: usize = 64 << 20;
 /// Files that are open at once.
 pub const INCLUDE_DEPTH: usize = 200;
 /// `#include` directives that are carried out.

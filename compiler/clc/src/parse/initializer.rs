@@ -87,8 +87,15 @@ impl Parser<'_> {
         if bytes.len() - 1 > room as usize {
             self.diagnostics.warning(pos, "the string is longer than the array");
         }
-        for (index, byte) in (0..room).zip(bytes) {
-            found.parts.push((offset + index, self.bits(byte.into(), element, pos)));
+        // A long string goes in words, since each part costs far more memory than it holds.
+        const SHORT: usize = 256;
+        let bytes = &bytes[..bytes.len().min(room as usize)];
+        let (words, rest) = if bytes.len() > SHORT { bytes.as_chunks() } else { (&[][..], bytes) };
+        let words = words.iter().map(|&word| (u64::from_le_bytes(word), TypeId::ULONG));
+        let mut at = offset;
+        for (bits, ty) in words.chain(rest.iter().map(|&byte| (byte.into(), element))) {
+            found.parts.push((at, self.bits(bits, ty, pos)));
+            at += self.unit.types.size(ty);
         }
         Ok(room)
     }

@@ -107,11 +107,10 @@ fn value(name: &str, options: &Options) -> Option<Cow<'static, str>> {
 }
 
 fn math_constant(name: &str) -> Option<String> {
-    // The suffix `L` keeps a constant double under `-cl-single-precision-constant`.
     let (name, suffix) = match name.rsplit_once('_') {
-        Some((stem, "F")) => (stem, 'f'),
-        Some((stem, "H")) => (stem, 'h'),
-        _ => (name, 'L'),
+        Some((stem, "F")) => (stem, "f"),
+        Some((stem, "H")) => (stem, "h"),
+        _ => (name, ""),
     };
     let value = match name {
         "E" => consts::E,

@@ -33,7 +33,7 @@ fn options_reach_the_language() {
     holds("A == 1 && B(3) == 6 && C 0 == 0", "-DA -DB(x)=2*x -DC= -DD -UD");
     holds("__OPENCL_C_VERSION__ == 120 && sizeof 1.0 == 8", "");
     holds("__OPENCL_C_VERSION__ == 110", "-cl-std=CL1.1");
-    holds("sizeof 1.0 == 4", "-cl-single-precision-constant");
+    holds("sizeof 1.0 == 4 && sizeof M_PI == 4", "-cl-single-precision-constant");
     holds("__FAST_RELAXED_MATH__", "-cl-fast-relaxed-math");
     let is_uniform =
         |options| clean(compile("kernel void k(void) {}", options)).kernels[0].uniform_work_groups;

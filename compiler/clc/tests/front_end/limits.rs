@@ -93,7 +93,7 @@ fn includes_without_end() {
 #[test]
 fn sizes() {
     let log = compile_with(&vec![0; limits::SOURCE_BYTES + 1], &Options::default(), &[]).log;
-    assert!(log.contains("the source exceeds the limit of 256 MiB"), "{log}");
+    assert!(log.contains("the source exceeds the limit of 64 MiB"), "{log}");
     refused("constant char c[] = {[1000000000] = 1};", "initial values");
     refused("struct s { char a[1 << 30], b[1 << 30]; };", "the type");
 }

@@ -51,6 +51,18 @@ TEST(private_initializers) {
     CHECK(((int[]){4, 5, 6})[ZERO + 1] == 5 && (pair){.b = 3}.b == 3);
 }
 
+#define TIMES_9(x) x x x x x x x x x
+
+TEST(long_initializers) {
+    for (int round = 0; round < 2; round++) {
+        int many[100] = {TIMES_9(TIMES_9(1 + )) 0, [1 ... 80] = 3};
+        struct { char before, text[600]; } s = {round, TIMES_9(TIMES_9("abcde"))};
+        CHECK(many[0] == 81 && many[80] == 3 && many[81] == 0);
+        CHECK(s.before == round && s.text[7] == 'c' && s.text[404] == 'e' && !s.text[405]);
+        many[80] = many[81] = s.text[405] = 9;
+    }
+}
+
 pair swapped(pair p) {
     int a = p.a;
     p.a = p.b;
