@@ -13,6 +13,9 @@ mod raw;
 mod schedule;
 
 use cloison_api::{cl_icd_dispatch, cl_platform_id};
+pub use cloison_driver::check;
+
+pub use crate::core::checked::{Listener, Observer, check_kernels};
 
 /// The platform, as an ICD object. Getting it starts no thread and reads no file.
 pub fn platform() -> cl_platform_id {

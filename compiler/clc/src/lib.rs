@@ -27,6 +27,9 @@ pub use signature::*;
 /// The stack that [`compile`] needs for input at the nesting limits.
 pub const STACK_SIZE: usize = 64 << 20;
 
+/// What messages call source that has no [`Options::file_name`].
+pub const UNNAMED_SOURCE: &str = "<source>";
+
 /// Supplies the files that `#include` names.
 pub trait Includes {
     /// A header given to `clCompileProgram` under this name. These are tried before files.

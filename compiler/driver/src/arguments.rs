@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cloison_check::Memory;
 use cloison_ir::abi::{ArgLayout, MAX_ALIGN};
 use cloison_ir::{ArgKind, Space};
 use smallvec::SmallVec;
@@ -108,6 +109,19 @@ impl Arguments {
     /// What code is specialised on.
     pub(crate) fn bindings(&self) -> &[Option<u32>] {
         &self.bindings
+    }
+
+    /// The value of a pointer argument.
+    pub fn address(&self, index: usize) -> Option<u64> {
+        self.words.get(self.shape.layout.offsets[index] as usize / 8).copied()
+    }
+
+    /// What a checked kernel knows of a pointer to local memory.
+    pub(crate) fn implied_memory(&self, index: usize, kind: ArgKind) -> Option<Memory> {
+        let word = self.address(index)?;
+        let local =
+            Memory { address: 0, size: word, readable: true, writable: true, written: None };
+        (kind == ArgKind::Pointer(Space::Local)).then_some(local)
     }
 
     pub(crate) fn largest_extent(&self) -> u64 {

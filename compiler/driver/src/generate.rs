@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use cloison_check::{Checks, Legend};
 use cloison_config::Backend;
 use cloison_llvm::Llvm;
 use cloison_native::{Artefact, Code, Error, Machine};
@@ -134,6 +135,9 @@ pub(crate) struct Source {
     pub kernel: usize,
     pub bindings: Vec<Option<u32>>,
     pub prepared: Prepared,
+    pub checks: Checks,
+    /// Present if there are any checks.
+    pub legend: Option<Arc<Legend>>,
 }
 
 pub(crate) struct Compiled {
@@ -165,7 +169,7 @@ impl Source {
     }
 
     fn key(&self, generator: Generator, plan: &Plan) -> Key {
-        let kernel = (self.program.binary.checksum(), self.kernel, &self.bindings);
+        let kernel = (self.program.binary.checksum(), self.kernel, &self.bindings, self.checks);
         Key::of(&("code", kernel, Tools::get().machine, generator, plan))
     }
 

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::sync::{Mutex, PoisonError};
 
+use cloison_check::Call;
 use cloison_ir::HostFn;
 use cloison_ir::abi::{Launch, PrintfArg};
 
@@ -35,13 +36,18 @@ pub struct HostState<'a> {
     pub printed: Option<&'a Printed>,
     pub arguments: &'a [u64],
     pub scratch_size: u64,
+    pub checker: Option<Checker<'a>>,
 }
+
+/// Answers a checked kernel's calls on one thread.
+pub type Checker<'a> = &'a dyn Fn(&Launch, Call) -> bool;
 
 #[inline]
 pub fn functions() -> [u64; HostFn::ALL.len()] {
     HostFn::ALL.map(|function| match function {
         HostFn::Printf => print as *const () as u64,
         HostFn::SpaceOf => space_of as *const () as u64,
+        HostFn::Check => check as *const () as u64,
     })
 }
 
@@ -62,6 +68,21 @@ unsafe extern "C" fn space_of(launch: &Launch, scratch: u64, pointer: u64) -> i3
         offset if offset < state.scratch_size || is_argument => 0,
         _ => 2,
     }
+}
+
+unsafe extern "C" fn check(
+    launch: &Launch,
+    _scratch: u64,
+    site: u64,
+    item: u64,
+    a: u64,
+    b: u64,
+    c: u64,
+) -> i32 {
+    // SAFETY: a kernel passes its own launch.
+    let Some(checker) = unsafe { state(launch) }.checker else { return 0 };
+    let call = Call { site, item, details: [a, b, c] };
+    cloison_os::panic::catch(|| checker(launch, call)).unwrap_or(false).into()
 }
 
 unsafe extern "C" fn print(

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use cloison_check::{Checks, Memory, Session};
 use cloison_opt::Facts;
 
 use crate::arguments::Shape;
@@ -66,6 +67,7 @@ struct State {
 
 struct Specialisation {
     bindings: Vec<Option<u32>>,
+    checks: Checks,
     variants: Result<Variants, LaunchError>,
 }
 
@@ -83,6 +85,14 @@ impl Kernel {
     #[inline]
     pub fn signature(&self) -> &Signature {
         &self.0.program.module.kernels[self.0.index]
+    }
+
+    /// Optimises the kernel now, unless that depends on its arguments. A launch reports any failure.
+    pub(crate) fn prepare_early(&self) {
+        let arguments = self.arguments();
+        if arguments.bindings().is_empty() {
+            let _ = self.variants(&arguments);
+        }
     }
 
     /// A fresh set of arguments.
@@ -123,6 +133,26 @@ impl Kernel {
         Launch::new(variants, arguments, range, self.choose_local_size(variants, range), timing)
     }
 
+    /// A launch with checks compiled in; see [`Launch::findings`]. `memory` tells, by the index of
+    /// an argument, what it points into.
+    pub fn checked_launch(
+        &self,
+        arguments: &Arguments,
+        range: &NdRange,
+        checks: Checks,
+        memory: &[Option<Memory>],
+    ) -> Result<Launch, LaunchError> {
+        // The checks must not change the local size, on which results can depend.
+        let local = self.local_size(arguments, range)?;
+        let variants = self.variants_with(arguments, checks)?;
+        let launch = Launch::new(variants, arguments, range, local, Timing::Unobserved)?;
+        let Some(legend) = variants.source.legend.clone() else { return Ok(launch) };
+        let memory = self.signature().args.iter().enumerate().map(|(index, arg)| {
+            arguments.implied_memory(index, arg.kind).or_else(|| memory.get(index)?.clone())
+        });
+        Ok(launch.checked_by(Session::new(legend, memory.collect())))
+    }
+
     #[inline]
     pub(crate) fn choose_local_size(&self, variants: &Variants, range: &NdRange) -> [u64; 3] {
         let required = self.signature().required_local_size.map(|size| size.map(u64::from));
@@ -143,20 +173,46 @@ impl Kernel {
 
     #[inline]
     pub(crate) fn variants(&self, arguments: &Arguments) -> Result<&Variants, LaunchError> {
+        self.variants_with(arguments, Checks::default())
+    }
+
+    #[inline]
+    fn variants_with(
+        &self,
+        arguments: &Arguments,
+        checks: Checks,
+    ) -> Result<&Variants, LaunchError> {
         let bindings = arguments.bindings();
-        let found = match self.0.specialisations.iter().find(|it| it.bindings == bindings) {
+        let found = match self
+            .0
+            .specialisations
+            .iter()
+            .find(|it| it.checks == checks && it.bindings == bindings)
+        {
             Some(found) => found,
-            None => self.specialise(bindings)?,
+            None => self.specialise(bindings, checks)?,
         };
         found.variants.as_ref().map_err(Clone::clone)
     }
 
     /// Every failure is remembered, except a lack of memory.
     #[cold]
-    fn specialise(&self, bindings: &[Option<u32>]) -> Result<&Specialisation, LaunchError> {
+    fn specialise(
+        &self,
+        bindings: &[Option<u32>],
+        checks: Checks,
+    ) -> Result<&Specialisation, LaunchError> {
         let (State { program, index, .. }, started) = (&*self.0, Instant::now());
         let prepared = match guard::run(|| {
-            cloison_opt::prepare(&program.module, self.signature(), bindings)
+            let (module, kernel) = (&program.module, self.signature());
+            if checks == Checks::default() {
+                return cloison_opt::prepare(module, kernel, bindings).map(|it| (it, None));
+            }
+            let (module, legend) = cloison_check::instrument(module, kernel, bindings, checks)?;
+            Ok((
+                cloison_opt::prepare(&module, &module.kernels[0], bindings)?,
+                Some(Arc::new(legend)),
+            ))
         }) {
             Ok(prepared) => {
                 prepared.map_err(|error| LaunchError::Compiler(error.to_string().into()))
@@ -165,16 +221,19 @@ impl Kernel {
             Err(fault) => Err(fault.into()),
         };
         tracing::debug!("{}: optimising took {:.1?}", self.signature().name, started.elapsed());
-        let source = |prepared| Source {
+        let source = |(prepared, legend)| Source {
             program: program.clone(),
             kernel: *index,
             bindings: bindings.into(),
             prepared,
+            checks,
+            legend,
         };
         let new = Specialisation {
             bindings: bindings.into(),
+            checks,
             variants: prepared.map(source).map(Variants::new),
         };
-        Ok(self.0.specialisations.add(&|it| it.bindings == bindings, new))
+        Ok(self.0.specialisations.add(&|it| it.checks == checks && it.bindings == bindings, new))
     }
 }

@@ -1,17 +1,19 @@
 //! Running work-groups.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cloison_check::{Finding, Session};
 use cloison_ir::abi;
 use cloison_native::FloatEnvironment;
 use cloison_opt::Geometry;
 use cloison_os::machine::now;
 
 use crate::arguments::Words;
-use crate::host::{self, HostState, Printed};
+use crate::host::{self, Checker, HostState, Printed};
 use crate::variant::{Variant, Variants};
 use crate::{Arguments, LaunchError, NdRange, OutOfMemory, Scratch, Timing};
 
@@ -40,6 +42,7 @@ pub struct Launch {
     /// dimension in which the work-group is the last.
     edges: Vec<([u64; 3], Arc<Variant>)>,
     printed: Option<Box<Printed>>,
+    session: Option<Box<Session>>,
     groups: u64,
     items: u64,
     cost: u64,
@@ -130,6 +133,7 @@ impl Launch {
             variant,
             edges,
             printed: facts.prints.then(Box::default),
+            session: None,
             groups: product(num_groups).ok_or(LaunchError::TooLarge)?,
             items,
             cost,
@@ -140,6 +144,17 @@ impl Launch {
         };
         launch.is_tiny = is_short && !facts.prints && launch.stack_size() <= TINY_STACK as usize;
         Ok(launch)
+    }
+
+    /// Completes the launch of a checked kernel, whose hidden arguments follow its own.
+    pub(crate) fn checked_by(mut self, session: Session) -> Self {
+        self.arguments.extend(session.arguments());
+        Self { session: Some(Box::new(session)), is_tiny: false, ..self }
+    }
+
+    /// What the checks found, once every work-group has run.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.session.as_deref().map(Session::findings).unwrap_or_default()
     }
 
     /// How many work-groups there are; possibly none.
@@ -181,6 +196,11 @@ impl Launch {
     pub unsafe fn run(&self, groups: Range<u64>, scratch: &mut Scratch) -> Result<(), OutOfMemory> {
         let started = (self.weight > 0).then(now);
         let environment = FloatEnvironment::enter();
+        let checker = self.session.as_ref().map(|session| {
+            let worker = RefCell::new(session.worker());
+            move |launch: &abi::Launch, call| worker.borrow_mut().call(launch, call)
+        });
+        let checker = checker.as_ref().map(|checker| checker as Checker);
         let [columns, rows, slices] = self.abi.num_groups;
         let (mut left, mut at) = (groups.end.saturating_sub(groups.start), [groups.start, 0, 0]);
         if left > 0 && groups.start >= columns {
@@ -198,7 +218,7 @@ impl Launch {
                 (size, variant) = (edge.0, &edge.1);
             }
             // SAFETY: the caller's promise; the variant is the one for this local size.
-            unsafe { self.run_row(variant, size, x..end, [y, z], scratch)? };
+            unsafe { self.run_row(variant, size, x..end, [y, z], scratch, checker)? };
             left -= end - x;
             at = match (end < columns, y + 1 < rows) {
                 (true, _) => [end, y, z],
@@ -223,6 +243,7 @@ impl Launch {
         x: Range<u64>,
         [y, z]: [u64; 2],
         scratch: &mut Scratch,
+        checker: Option<Checker>,
     ) -> Result<(), OutOfMemory> {
         let compiled = variant.code_for_this_stack().ok_or(OutOfMemory)?;
         let scratch_size =
@@ -231,6 +252,7 @@ impl Launch {
             printed: self.printed.as_deref(),
             arguments: &self.arguments,
             scratch_size,
+            checker,
         };
         let launch = abi::Launch {
             local_size,

@@ -31,6 +31,8 @@ pub use arguments::Arguments;
 pub use binary::{Binary, BinaryError, BinaryKind};
 pub use build::{BuildError, Header, Input, Outcome, build, compile, inspect_spirv, link};
 pub use cloison_builtins::IMAGE_FORMATS;
+pub use cloison_check as check;
+pub use cloison_clc::UNNAMED_SOURCE;
 pub use cloison_clc::{DEVICE_VERSION, EXTENSIONS, FEATURES};
 pub use cloison_ir::abi;
 pub use cloison_ir::{ArgKind, ImageAccess, ImageKind, Kernel as Signature, KernelArg, Space};

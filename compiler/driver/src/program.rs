@@ -25,6 +25,15 @@ pub(crate) struct Loaded {
     pub data: Block,
 }
 
+impl Loaded {
+    /// Also once its calls are inlined, which in a long chain could multiply without end.
+    fn is_small(&self) -> bool {
+        let own = self.binary.module().functions.items().iter().filter(|it| !it.is_declaration());
+        let size: usize = self.module.functions.items().iter().map(|it| it.values.len()).sum();
+        own.count() <= 2 && size <= 1000
+    }
+}
+
 impl Program {
     pub(crate) fn load(binary: Binary, log: &mut Log) -> Result<Self, BuildError> {
         let mut module = binary.module().clone();
@@ -45,7 +54,14 @@ impl Program {
         })?;
         let loaded = Arc::new(Loaded { binary, module, data });
         let kernels = (0..loaded.module.kernels.len()).map(|index| Kernel::new(&loaded, index));
-        Ok(Self { kernels: kernels.collect(), loaded })
+        let kernels: Arc<[Kernel]> = kernels.collect();
+        // A program's only kernel is sure to be launched, and this thread is already running.
+        if let [only] = &*kernels
+            && loaded.is_small()
+        {
+            only.prepare_early();
+        }
+        Ok(Self { kernels, loaded })
     }
 
     pub fn binary(&self) -> &Binary {

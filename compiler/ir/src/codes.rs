@@ -80,7 +80,7 @@ coded!(Query "a work-item query" {
     9 "local_linear_id" LocalLinearId,
 });
 
-coded!(HostFn "a host function" { 0 "printf" Printf, 1 "space_of" SpaceOf, });
+coded!(HostFn "a host function" { 0 "printf" Printf, 1 "space_of" SpaceOf, 2 "check" Check, });
 
 coded!(ImageKind "a kind of image" {
     0 "1d" D1, 1 "1d_array" D1Array, 2 "1d_buffer" D1Buffer, 3 "2d" D2, 4 "2d_array" D2Array,

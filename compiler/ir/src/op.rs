@@ -316,16 +316,19 @@ pub enum HostFn {
     Printf,
     /// `(pointer) -> i32`: 0 if it is private, 1 if local, 2 otherwise.
     SpaceOf,
+    /// `(five i64s) -> i32`, made only by the instrumentation of checked kernels.
+    Check,
 }
 
 impl HostFn {
     /// In the order of [`crate::abi::Launch::host`].
-    pub const ALL: [Self; 2] = [Self::Printf, Self::SpaceOf];
+    pub const ALL: [Self; 3] = [Self::Printf, Self::SpaceOf, Self::Check];
 
     pub fn signature(self) -> (&'static [Scalar], Type) {
         match self {
             Self::Printf => (&[Scalar::Ptr, Scalar::Ptr, Scalar::I32], Type::I32),
             Self::SpaceOf => (&[Scalar::Ptr], Type::I32),
+            Self::Check => (&[Scalar::I64; 5], Type::I32),
         }
     }
 }

@@ -21,7 +21,7 @@ mod vector;
 pub use calls::check;
 pub use interface::*;
 pub use plan::Plan;
-pub use prepare::{Prepared, prepare};
+pub use prepare::{Prepared, flatten, prepare};
 
 /// In one kernel, counted while its calls are inlined.
 pub const MAX_INSTRUCTIONS: usize = 8_000_000;

@@ -26,6 +26,24 @@ pub struct Prepared {
     pub(crate) globals: FxHashMap<GlobalId, (Space, u64)>,
 }
 
+/// A kernel with its calls inlined and its variables in registers, but nothing speculated or moved.
+pub fn flatten(
+    module: &Module,
+    kernel: &Kernel,
+    bindings: &[Option<u32>],
+) -> Result<Function, Error> {
+    check(module, kernel)?;
+    let knowledge = Knowledge { bindings, ..Knowledge::default() };
+    let mut function = inline(module, kernel.function, knowledge)?;
+    for _ in 0..MAX_ROUNDS {
+        if !promote_slots(&mut function) {
+            break;
+        }
+        simplify(&mut function, module, knowledge);
+    }
+    Ok(function)
+}
+
 /// Inlines and optimises a kernel. `bindings` is empty or has, for each argument, the image format
 /// or sampler bits to specialise on.
 pub fn prepare(

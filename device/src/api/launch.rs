@@ -48,8 +48,10 @@ unsafe fn launch(
     let timing = if queue.is_profiled() { Timing::Profiled } else { Timing::Unobserved };
     let mut held = Held::new();
     let launch = kernel.launch(range, timing, &mut held)?;
+    let reporter = kernel.reporter();
     // SAFETY: the command holds the memory objects, and the caller vouches for the rest.
-    events.enqueue(queue, Command { kind, work: unsafe { Work::kernel(launch) }, held }, false)
+    let work = unsafe { Work::kernel(launch, reporter) };
+    events.enqueue(queue, Command { kind, work, held }, false)
 }
 
 #[inline]
@@ -123,6 +125,7 @@ pub unsafe fn clEnqueueNativeKernel(
     };
     for (mem, location) in mems.iter().zip(locations) {
         let address = mem.as_buffer_in(&queue.context)?.address.to_ne_bytes();
+        mem.note_written([(mem.address, mem.size)]);
         let rest = block.get_mut(location.addr().wrapping_sub(args.addr())..);
         *rest.and_then(|it| it.first_chunk_mut()).ok_or(ClError(CL_INVALID_VALUE))? = address;
     }

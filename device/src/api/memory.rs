@@ -14,6 +14,7 @@ pub unsafe fn transfer(
     transfer: Transfer,
     mems: &[&Shared<Mem>],
 ) -> Command {
+    mems.iter().for_each(|mem| mem.note_written(transfer.target_rows()));
     // SAFETY: the command keeps `mems` alive, and the caller vouches for the rest.
     let work = unsafe { Work::transfer(transfer) };
     Command { kind, work, held: mems.iter().copied().cloned().collect() }
@@ -46,6 +47,9 @@ pub fn map(
     }
     if flags & !CL_MAP_READ != 0 {
         mem.allow(HostAccess::Write)?;
+    }
+    if flags != CL_MAP_READ {
+        mem.note_written([(address, mem.address + mem.size - address)]);
     }
     events.enqueue(queue, Command::empty(kind), blocking)?;
     mem.add_mapping(address);

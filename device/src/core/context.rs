@@ -68,6 +68,13 @@ impl Context {
         let _freed_after_unlocking = { self.svm.lock().remove(&address) };
     }
 
+    /// The start and size of the SVM allocation that `address` is in, or at the end of.
+    pub fn svm_allocation(&self, address: usize) -> Option<(usize, usize)> {
+        let svm = self.svm.lock();
+        let (&start, allocation) = svm.range(..=address).next_back()?;
+        (address - start <= allocation.size()).then_some((start, allocation.size()))
+    }
+
     /// The bytes from `address` to the end of the SVM allocation that holds it, if one does.
     pub fn svm_room(&self, address: usize) -> Option<usize> {
         let svm = self.svm.lock();

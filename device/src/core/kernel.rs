@@ -3,12 +3,14 @@
 use std::sync::{Arc, Weak};
 
 use cloison_api::*;
+use cloison_driver::check::Memory;
 use cloison_driver::{
     self as driver, ArgKind, Arguments, ImageAccess, KernelArg, Launch, LaunchError, NdRange,
     Signature, Space, Timing,
 };
 use parking_lot::Mutex;
 
+use super::checked::{self, Reporter};
 use super::{Held, Kind, Mem, Object, Program, Sampler, Shared, limits, require};
 
 /// A value for an argument, already of the size that the argument takes.
@@ -138,9 +140,41 @@ impl Kernel {
         self.check_local_size(range)?;
         let fits = self.code.local_memory_size(&bound.values) <= limits::LOCAL_MEMORY;
         require(fits, CL_OUT_OF_RESOURCES)?;
-        let launch = self.code.launch(&bound.values, range, timing);
+        let launch = match checked::observer() {
+            None => self.code.launch(&bound.values, range, timing),
+            Some(observer) => self.code.checked_launch(
+                &bound.values,
+                range,
+                observer.checks,
+                &self.memory(&bound),
+            ),
+        };
         drop(bound);
         launch.map_err(|error| self.explain(error))
+    }
+
+    /// For the findings of a launch that is being enqueued, if kernels are checked.
+    #[inline]
+    pub fn reporter(&self) -> Option<Box<Reporter>> {
+        let listener = (checked::observer()?.listen)();
+        let (program, kernel) = (self.program.clone(), self.signature().name.clone());
+        Some(Box::new(Reporter { listener, program, kernel }))
+    }
+
+    /// What each argument points into.
+    #[cold]
+    fn memory(&self, bound: &Bound) -> Vec<Option<Memory>> {
+        let describe = |(index, arg): (usize, &KernelArg)| match (&bound.slots[index], arg.kind) {
+            (Slot::Mem(mem), _) => mem.upgrade()?.describe(),
+            (_, ArgKind::Pointer(Space::Global | Space::Constant)) => {
+                let pointer = bound.values.address(index)? as usize;
+                let (start, size) = self.program.context.svm_allocation(pointer)?;
+                let (address, size) = (start as u64, size as u64);
+                Some(Memory { address, size, readable: true, writable: true, written: None })
+            }
+            _ => None,
+        };
+        self.signature().args.iter().enumerate().map(describe).collect()
     }
 
     #[inline]

@@ -1,6 +1,9 @@
 //! Memory objects: buffers, sub-buffers, and the storage of images.
 
+use std::sync::Arc;
+
 use cloison_api::*;
+use cloison_driver::check::Written;
 use parking_lot::Mutex;
 
 use super::{Context, Destructors, Image, Kind, Object, Shared, limits, require};
@@ -47,6 +50,8 @@ pub struct Mem {
     pub image: Option<Box<Image>>,
     /// The address of each mapping that has not been unmapped.
     mappings: Mutex<Vec<usize>>,
+    /// Which bytes have values, if checked kernels want to know.
+    pub(super) written: Option<Arc<Written>>,
 }
 
 impl Kind for Mem {
@@ -60,9 +65,20 @@ impl Mem {
             Storage::Host(address) => *address,
             Storage::Part(parent, offset) => parent.address + offset,
         };
-        let (destructors, properties, image, mappings) = Default::default();
+        let (destructors, properties, image, mappings, written) = Default::default();
         let context = context.clone();
-        Self { destructors, storage, context, flags, address, size, properties, image, mappings }
+        Self {
+            destructors,
+            storage,
+            context,
+            flags,
+            address,
+            size,
+            properties,
+            image,
+            mappings,
+            written,
+        }
     }
 
     /// Storage as `flags` ask, with nothing copied into it yet. `host` is the host pointer or 0.
@@ -82,7 +98,9 @@ impl Mem {
             Storage::Own(Allocation::new(size).ok_or(ClError(CL_MEM_OBJECT_ALLOCATION_FAILURE))?)
         };
         let flags = if flags == 0 { CL_MEM_READ_WRITE } else { flags };
-        Ok(Self::new(context, flags, size, storage))
+        let mut mem = Self::new(context, flags, size, storage);
+        mem.written = super::checked::new_record(flags, size);
+        Ok(mem)
     }
 
     /// A view of `parent`, which may narrow its access but not widen it.

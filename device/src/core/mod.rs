@@ -1,5 +1,6 @@
 //! The objects of the API and their rules, in safe code.
 
+pub mod checked;
 mod context;
 mod device;
 mod event;

@@ -58,6 +58,12 @@ impl Transfer {
         Self { source: Source::Repeat(pattern), target, region: merged(region, [target]), piece }
     }
 
+    /// The address and length of each row that it writes.
+    pub fn target_rows(&self) -> impl Iterator<Item = (usize, usize)> {
+        let [bytes, rows, slices] = self.region;
+        (0..rows * slices).map(move |row| (self.target.row(row % rows, row / rows), bytes))
+    }
+
     pub fn pieces(&self) -> u64 {
         (self.region[0].div_ceil(self.piece) * self.region[1] * self.region[2]) as u64
     }

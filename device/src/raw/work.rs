@@ -7,6 +7,7 @@ use cloison_driver::{Launch, OutOfMemory, Scratch};
 use parking_lot::Mutex;
 
 use super::transfer::Transfer;
+use crate::core::checked::Reporter;
 
 /// A transfer that is cheaper than handing it to another thread, in nanoseconds.
 const TINY_TRANSFER: u64 = 30_000;
@@ -22,7 +23,8 @@ pub type HostFunction = Box<dyn FnOnce() + Send>;
 enum Kind {
     Nothing,
     Transfer(Transfer),
-    Kernel(Launch),
+    /// With where the findings go, if it is checked.
+    Kernel(Launch, Option<Box<Reporter>>),
     Host(Mutex<Option<HostFunction>>),
 }
 
@@ -42,8 +44,8 @@ impl Work {
 
     /// # Safety
     /// What the launch's arguments point to stays valid until its command has ended.
-    pub unsafe fn kernel(launch: Launch) -> Self {
-        Self(Kind::Kernel(launch))
+    pub unsafe fn kernel(launch: Launch, reporter: Option<Box<Reporter>>) -> Self {
+        Self(Kind::Kernel(launch, reporter))
     }
 
     /// A function of the application's, which may take any time.
@@ -62,7 +64,7 @@ impl Work {
         match &self.0 {
             Kind::Nothing => 0,
             Kind::Transfer(transfer) => transfer.pieces(),
-            Kind::Kernel(launch) => launch.groups(),
+            Kind::Kernel(launch, _) => launch.groups(),
             Kind::Host(_) => 1,
         }
     }
@@ -72,7 +74,7 @@ impl Work {
         match &self.0 {
             Kind::Nothing | Kind::Host(_) => 0,
             Kind::Transfer(transfer) => transfer.cost(),
-            Kind::Kernel(launch) => launch.cost(),
+            Kind::Kernel(launch, _) => launch.cost(),
         }
     }
 
@@ -82,7 +84,7 @@ impl Work {
         match &self.0 {
             Kind::Nothing => true,
             Kind::Transfer(transfer) => transfer.cost() <= TINY_TRANSFER,
-            Kind::Kernel(launch) => launch.groups() == 0 || launch.is_tiny(),
+            Kind::Kernel(launch, _) => launch.groups() == 0 || launch.is_tiny(),
             Kind::Host(_) => false,
         }
     }
@@ -91,7 +93,7 @@ impl Work {
     pub fn suits_application_thread(&self, stack_room: usize) -> bool {
         match &self.0 {
             Kind::Nothing | Kind::Transfer(_) => true,
-            Kind::Kernel(launch) => stack_room >= launch.stack_size() + STACK_MARGIN,
+            Kind::Kernel(launch, _) => stack_room >= launch.stack_size() + STACK_MARGIN,
             // The waiting thread may hold a lock that the function takes.
             Kind::Host(_) => false,
         }
@@ -105,7 +107,9 @@ impl Work {
             // SAFETY: the promise made to `Work::transfer`.
             Kind::Transfer(transfer) => unsafe { transfer.run(units) },
             // SAFETY: the promise made to `Work::kernel`.
-            Kind::Kernel(launch) => with_scratch(|scratch| unsafe { launch.run(units, scratch) })?,
+            Kind::Kernel(launch, _) => {
+                with_scratch(|scratch| unsafe { launch.run(units, scratch) })?
+            }
             Kind::Host(function) => {
                 let function = function.lock().take();
                 function.into_iter().for_each(|function| function());
@@ -117,8 +121,11 @@ impl Work {
     /// Call once, when every unit has run.
     #[inline]
     pub fn finish(&self) {
-        if let Kind::Kernel(launch) = &self.0 {
+        if let Kind::Kernel(launch, reporter) = &self.0 {
             launch.finish();
+            if let Some(reporter) = reporter {
+                reporter.report(&launch.findings());
+            }
         }
     }
 }

@@ -138,6 +138,17 @@ rules! {
     Dubious "param/dubious" Warning,
     Rejected "param/rejected" Warning,
 
+    KernelOutOfBounds "kernel/out-of-bounds" Error,
+    KernelNullPointer "kernel/null-pointer" Error,
+    KernelMisaligned "kernel/misaligned" Error,
+    KernelReadOnly "kernel/read-only" Error,
+    KernelWriteOnly "kernel/write-only" Error,
+    KernelImageOutOfBounds "kernel/image-out-of-bounds" Error,
+    KernelDataRace "kernel/data-race" Error,
+    KernelBarrierDivergence "kernel/barrier-divergence" Error,
+    KernelUninitialised "kernel/uninitialised" Error,
+    KernelDivisionByZero "kernel/division-by-zero" Error,
+
     VendorBadResult "vendor/bad-result" Error,
     VendorBadHandle "vendor/bad-handle" Error,
     VendorOverrun "vendor/overrun" Error,

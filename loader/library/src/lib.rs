@@ -3,11 +3,23 @@
 //! `cargo xtask dist` links this archive into the shared library, with its symbol versions.
 #![allow(non_snake_case)]
 
+mod kernel_checks;
+
 use cloison_api::*;
 use cloison_loader::startup::{self, Parts};
 use cloison_loader::{call, dispatch};
 
-static PARTS: Parts = Parts { platform: cloison_device::platform, layers: cloison_layers::install };
+static PARTS: Parts = Parts { platform: cloison_device::platform, layers: install_layers };
+
+/// # Safety
+/// As for [`cloison_layers::install`].
+unsafe fn install_layers(
+    next: &cl_icd_dispatch,
+    settings: &cloison_config::Settings,
+) -> Option<&'static cl_icd_dispatch> {
+    // SAFETY: the caller's promise.
+    unsafe { cloison_layers::install(next, settings) }.inspect(|_| kernel_checks::connect())
+}
 
 macro_rules! export {
     ([hidden] $($rest:tt)*) => {};

@@ -110,7 +110,7 @@ struct Spent {
 
 impl Preprocessor<'_> {
     fn run(&mut self, source: &[u8]) -> Result<()> {
-        let name = self.options.file_name.as_deref().unwrap_or("<source>");
+        let name = self.options.file_name.as_deref().unwrap_or(crate::UNNAMED_SOURCE);
         let file = self.add_file(name, source, None)?;
         self.open_file(file, Pos(0))?;
         let prelude = self.command_line();

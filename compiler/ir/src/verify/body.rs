@@ -129,6 +129,7 @@ impl Body<'_> {
             | Op::MaskedStore(_)
             | Op::Gather { .. }
             | Op::Scatter { .. }
+            | Op::CallHost(HostFn::Check)
             | Op::CallIndirect => return Err("only the optimiser makes this operation".into()),
             _ => {}
         }

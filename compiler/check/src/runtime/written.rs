@@ -1,0 +1,47 @@
+//! Which bytes of a buffer have been given a value.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A bit for each byte. It lives as long as its buffer, and whatever writes the buffer marks it.
+pub struct Written {
+    bits: Vec<AtomicU64>,
+    unwritten: AtomicU64,
+    size: u64,
+}
+
+impl Written {
+    /// Nothing is written yet. `None` if there is no memory for it.
+    pub fn new(size: u64) -> Option<Self> {
+        let (mut bits, words) = (Vec::new(), usize::try_from(size.div_ceil(64)).ok()?);
+        bits.try_reserve_exact(words).ok()?;
+        bits.resize_with(words, AtomicU64::default);
+        Some(Self { bits, unwritten: size.into(), size })
+    }
+
+    pub fn mark(&self, bytes: Range<u64>) {
+        for (word, mask) in self.words(bytes).filter(|(word, mask)| mask & !word.load(Relaxed) != 0)
+        {
+            let new = mask & !word.fetch_or(mask, Relaxed);
+            self.unwritten.fetch_sub(new.count_ones().into(), Relaxed);
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.unwritten.load(Relaxed) == 0
+    }
+
+    pub fn has_none_of(&self, bytes: Range<u64>) -> bool {
+        self.words(bytes).all(|(word, mask)| word.load(Relaxed) & mask == 0)
+    }
+
+    fn words(&self, Range { start, end }: Range<u64>) -> impl Iterator<Item = (&AtomicU64, u64)> {
+        let end = end.min(self.size);
+        let below = |byte: u64, word: u64| {
+            !u64::MAX.unbounded_shl(byte.saturating_sub(word * 64).min(64) as u32)
+        };
+        (start / 64..end.div_ceil(64))
+            .map(move |word| (&self.bits[word as usize], below(end, word) & !below(start, word)))
+    }
+}

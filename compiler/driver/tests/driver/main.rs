@@ -1,0 +1,3 @@
+//! The driver, from source to results.
+
+mod checks;

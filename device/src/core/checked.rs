@@ -1,0 +1,114 @@
+//! Checked kernels: what the checks need to know about memory, and where their findings go.
+
+use std::sync::{Arc, OnceLock};
+
+use cloison_api::*;
+use cloison_driver::check::{Checks, Finding, Memory, Place, Written};
+
+use super::{Mem, Origin, Program, Shared};
+
+/// Receives a kernel's name, a finding, and the source lines that the finding concerns.
+pub type Listener = Box<dyn Fn(&str, &Finding, String) + Send + Sync>;
+
+/// Who wants kernels checked.
+pub struct Observer {
+    pub checks: Checks,
+    /// Called during each enqueue, on the application's thread.
+    pub listen: fn() -> Listener,
+}
+
+static OBSERVER: OnceLock<Observer> = OnceLock::new();
+
+/// Compiles checks into every kernel. Call this once, before any buffer is created.
+pub fn check_kernels(observer: Observer) {
+    OBSERVER.get_or_init(|| observer);
+}
+
+#[inline]
+pub fn observer() -> Option<&'static Observer> {
+    OBSERVER.get()
+}
+
+/// A record for a new buffer, if it starts with no values and anyone cares.
+pub fn new_record(flags: cl_mem_flags, size: usize) -> Option<Arc<Written>> {
+    let is_blank = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) == 0;
+    observer().filter(|observer| observer.checks.uninitialised && is_blank)?;
+    Written::new(size as u64).map(Arc::new)
+}
+
+impl Mem {
+    /// The record of the storage that it is part of, and the address at which that starts.
+    fn record(&self) -> Option<(&Arc<Written>, usize)> {
+        match self.parent() {
+            Some(parent) => parent.record(),
+            None => Some((self.written.as_ref()?, self.address)),
+        }
+    }
+
+    /// Notes that the host gives values to these bytes, by address and length, where they are its
+    /// own. That happens at the enqueue, which may hide a fault but cannot invent one.
+    #[inline]
+    pub fn note_written(&self, ranges: impl IntoIterator<Item = (usize, usize)>) {
+        let Some((written, start)) = observer().and_then(|_| self.record()) else { return };
+        for (address, length) in ranges.into_iter().filter(|&(address, _)| address >= start) {
+            let offset = (address - start) as u64;
+            written.mark(offset..offset.saturating_add(length as u64));
+        }
+    }
+
+    /// For a kernel that is about to use it.
+    pub fn describe(&self) -> Option<Memory> {
+        // Writes to pixels, and through addresses that the application keeps, go unseen.
+        if self.image.is_some() || self.has_device_address() {
+            self.note_written([(self.address, self.size)]);
+        }
+        self.image.is_none().then(|| Memory {
+            address: self.address as u64,
+            size: self.size as u64,
+            readable: self.flags & CL_MEM_WRITE_ONLY == 0,
+            writable: self.flags & CL_MEM_READ_ONLY == 0,
+            written: self.record().map(|(it, start)| (it.clone(), (self.address - start) as u64)),
+        })
+    }
+}
+
+/// Passes on the findings of one launch.
+pub struct Reporter {
+    pub listener: Listener,
+    pub program: Shared<Program>,
+    pub kernel: String,
+}
+
+impl Reporter {
+    #[cold]
+    pub fn report(&self, findings: &[Finding]) {
+        for finding in findings {
+            let mut excerpt = self.quote(&finding.place, "here");
+            if let Some(other) = &finding.other {
+                excerpt += &self.quote(other, finding.rule.other_place());
+            }
+            (self.listener)(&self.kernel, finding, excerpt);
+        }
+    }
+
+    /// A place, and its line with a caret if that is in the program's own source.
+    fn quote(&self, Place { file, line, column }: &Place, label: &str) -> String {
+        let Some(index) = line.checked_sub(1) else { return String::new() };
+        let heading = format!("{file}:{line}:{column}: {label}\n");
+        let text = match &self.program.origin {
+            Origin::Source(source) if file == cloison_driver::UNNAMED_SOURCE => {
+                source.split(|&byte| byte == b'\n').nth(index as usize)
+            }
+            _ => None,
+        };
+        let Some(text) = text else { return heading };
+        // Generated source can be all on one line.
+        const CONTEXT: usize = 100;
+        let at = (*column as usize).saturating_sub(1).min(text.len());
+        let shown =
+            [&text[at.saturating_sub(CONTEXT)..at], &text[at..text.len().min(at + CONTEXT)]];
+        let [before, after] = shown.map(|part| String::from_utf8_lossy(part).replace('\t', " "));
+        let indent = " ".repeat(before.chars().count());
+        format!("{heading}  {before}{}\n  {indent}^\n", after.trim_end())
+    }
+}
