@@ -56,6 +56,9 @@
 /* Platform queries that only saboteur.c answers. */
 enum { PROCESS_ID = 0x7001, LIBRARY_SEEN };
 
+/* A device query of OpenCL 3.1, whose answer is an array of pointers. */
+enum { SPIRV_EXTENSIONS = 0x12BA };
+
 static cl_platform_id platform;
 static cl_device_id device;
 static cl_context context;

@@ -34,6 +34,18 @@ static cl_int platform_info(cl_platform_id id, cl_uint name, size_t room, void *
     return CL_SUCCESS;
 }
 
+static cl_int device_info(cl_device_id id, cl_uint name, size_t room, void *out, size_t *size)
+{
+    static const char *const strings[] = {"SPV_first", "SPV_second"};
+    if (name != SPIRV_EXTENSIONS)
+        return real.clGetDeviceInfo(id, name, room, out, size);
+    if (out)
+        memcpy(out, strings, sizeof strings);
+    if (size)
+        *size = sizeof strings;
+    return CL_SUCCESS;
+}
+
 static void leave(void) { exit(3); }
 
 static void crash(void) { *(volatile int *volatile){NULL} = 1; }
@@ -136,6 +148,7 @@ static cl_int start_scribbling(cl_command_queue q)
 static void sabotage(cl_icd_dispatch *table, const char *fault)
 {
     table->clGetPlatformInfo = platform_info;
+    table->clGetDeviceInfo = device_info;
     if (IS("exit_in_build"))
         table->clBuildProgram = (void *)leave;
     if (IS("crash_in_flush"))

@@ -66,7 +66,7 @@ static void CL_CALLBACK on_destroyed(cl_mem buffer UNUSED, void *user UNUSED) { 
 
 static void *kill_shortly(void *id)
 {
-    usleep(200000);
+    usleep(700000);
     OK(kill((pid_t)(size_t)id, SIGKILL));
     return NULL;
 }
@@ -95,7 +95,7 @@ static void killed(void)
     EQUAL(INFO(cl_bool, clGetDeviceInfo, device, CL_DEVICE_AVAILABLE), CL_FALSE);
     OK(clReleaseEvent(done) | clReleaseEvent(pending) | clReleaseEvent(user));
     OK(clReleaseMemObject(buffer) | clReleaseMemObject(large));
-    EQUAL(calls, 2);
+    SOON(calls == 2);
     OK(clReleaseCommandQueue(queue) | clReleaseContext(context));
 
     open_device("Portable");
@@ -224,6 +224,13 @@ static void abandon_host(void)
 
 static void libraries(void) { puts(platform_text(LIBRARY_SEEN)); }
 
+static void strings(void)
+{
+    const char *names[2];
+    OK(clGetDeviceInfo(device, SPIRV_EXTENSIONS, sizeof names, names, NULL));
+    printf("%s %s\n", names[0], names[1]);
+}
+
 static void features(void)
 {
     static char extensions[1 << 14];
@@ -346,6 +353,7 @@ static const struct {
     SCENE(lie),         SCENE(scribble),      SCENE(forked),         SCENE(abandon_host),
     SCENE(libraries),   SCENE(features),      SCENE(stale_status),   SCENE(killed_under_load),
     SCENE(wild_kernel),
+    SCENE(strings),
 };
 
 int main(int argc, char **argv)

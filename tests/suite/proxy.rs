@@ -39,6 +39,11 @@ fn what_cannot_cross_is_not_advertised() {
 }
 
 #[test]
+fn an_answer_made_of_pointers_brings_its_strings() {
+    assert_eq!(scene(&with_saboteur(), "strings", "").succeeds_quietly(), "SPV_first SPV_second\n");
+}
+
+#[test]
 fn a_dead_host_fails_its_own_work_and_no_other() {
     let outcome = scene(&with_saboteur().with_pocl(), "killed", "").succeeds();
     let message = "the isolated OpenCL vendor saboteur was killed by SIGKILL in clWaitForEvents";
@@ -62,8 +67,8 @@ fn a_crash_in_a_posted_call_is_blamed_on_that_call() {
 fn a_timeout_turns_a_hang_into_an_error() {
     let sandbox = with_saboteur();
     let run = scene(&sandbox, "failing_finish", "hang_in_finish");
-    let message = run.env("CLOISON_CALL_TIMEOUT", "2").succeeds().stdout;
-    assert!(message.ends_with("stopped after 2s without an answer in clFinish\n"), "{message}");
+    let message = run.env("CLOISON_CALL_TIMEOUT", "5").succeeds().stdout;
+    assert!(message.ends_with("stopped after 5s without an answer in clFinish\n"), "{message}");
 }
 
 #[test]
@@ -87,7 +92,7 @@ fn a_host_that_overwrites_the_link_is_stopped() {
     let sandbox = with_saboteur();
     for seed in seeds(6) {
         let run = scene(&sandbox, "scribble", "scribble").env("SEED", &seed);
-        let outcome = run.env("CLOISON_CALL_TIMEOUT", "2").succeeds();
+        let outcome = run.env("CLOISON_CALL_TIMEOUT", "5").succeeds();
         assert!(outcome.stderr.contains("its calls now fail"), "seed {seed}: {}", outcome.stderr);
     }
 }

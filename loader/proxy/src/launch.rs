@@ -144,7 +144,7 @@ impl Starting {
                 return Err(StartError::Vendor(format!("did not load: {reason}")));
             }
             _ => {
-                let exit = helper.wait(Duration::from_secs(1));
+                let exit = helper.wait(Duration::from_secs(5));
                 let fate =
                     exit.map_or("broke its link to the application".into(), |it| it.to_string());
                 return Err(StartError::Vendor(format!("{fate} while starting")));

@@ -12,7 +12,12 @@ mod wire;
 pub use host::serve;
 pub use launch::{Driver, HostSpec, StartError, Starting, launch};
 
-use cloison_api::Function;
+use cloison_api::*;
+
+/// Device queries that answer with pointers to strings. The strings themselves cross, each with its
+/// terminator.
+const STRING_LISTS: [cl_device_info; 2] =
+    [CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS, CL_DEVICE_SPIRV_EXTENSIONS];
 
 /// Core functions that are also offered, with `KHR` after their names, by extensions.
 const ALSO_EXTENSIONS: [Function; 4] = [

@@ -19,12 +19,12 @@ const CROSSING: &str = "\
     cles_khr_* cl_ext_atomic_counters_* cl_ext_cxx_for_opencl cl_ext_float_atomics \
     cl_amd_device_attribute_query cl_amd_fp64 cl_amd_media_ops* cl_amd_popcnt cl_amd_printf \
     cl_amd_vec3 cl_arm_core_id cl_arm_integer_dot_product_* cl_arm_non_uniform_work_group_size \
-    cl_arm_thread_limit_hint cl_clang_storage_class_specifiers cl_intel_bfloat16_conversions \
+    cl_arm_thread_limit_hint cl_clang_storage_class_specifiers cl_intel_bfloat16* \
     cl_intel_command_queue_families cl_intel_device_attribute_query cl_intel_devicelib_assert \
     cl_intel_media_block_io cl_intel_required_subgroup_size cl_intel_spirv_* \
     cl_intel_split_work_group_barrier cl_intel_subgroup* cl_intel_vec_len_hint \
     cl_nv_compiler_options cl_nv_copy_opts cl_nv_device_attribute_query cl_nv_kernel_attribute \
-    cl_nv_pragma_unroll";
+    cl_nv_pragma_unroll cl_intel_sigmoid";
 
 fn crosses(extension: &[u8]) -> bool {
     CROSSING.split(' ').any(|pattern| match pattern.strip_suffix('*') {
@@ -52,6 +52,11 @@ pub fn restrict(name: cl_uint, answer: Vec<u8>) -> Vec<u8> {
             let kept = values_of::<cl_name_version>(&answer)
                 .filter(|it| crosses(until_terminator(&it.name)));
             bytes_of(&kept.collect::<Vec<_>>()).to_vec()
+        }
+        CL_DEVICE_PARTITION_PROPERTIES => {
+            // The lists of other schemes end in ways of their own.
+            let is_core = |scheme: &isize| PARTITION_PROPERTIES.name(*scheme as i64).is_some();
+            values_of(&answer).filter(is_core).flat_map(isize::to_ne_bytes).collect()
         }
         CL_DEVICE_SVM_CAPABILITIES => keep_bits(CL_DEVICE_SVM_COARSE_GRAIN_BUFFER),
         CL_DEVICE_EXECUTION_CAPABILITIES => keep_bits(CL_EXEC_KERNEL),

@@ -100,6 +100,14 @@ fn translate(object: &Arc<Object>, name: cl_uint, answer: Vec<u8>) -> Vec<u8> {
             }
             None => answer,
         },
+        (_, Detail::Described(_)) if crate::STRING_LISTS.contains(&name) => {
+            // The application may keep the pointers for good. The answer is remembered, so this is once.
+            let strings = answer.leak().split_inclusive(|&byte| byte == 0);
+            strings
+                .filter(|it| it.ends_with(&[0]))
+                .flat_map(|it| bytes(it.as_ptr() as usize))
+                .collect()
+        }
         (_, Detail::Described(_)) => features::restrict(name, answer),
         (CL_CONTEXT_PROPERTIES, Detail::Context(context)) if !context.properties.is_empty() => {
             bytes_of(&context.properties).to_vec()

@@ -159,7 +159,7 @@ impl Link {
     pub fn note_end(&self, error: &std::io::Error) {
         let exit = match error.kind() {
             std::io::ErrorKind::InvalidData => Some(CORRUPT.into()),
-            _ => self.helper.wait(Duration::from_secs(1)).map(|exit| exit.to_string()),
+            _ => self.helper.wait(Duration::from_secs(5)).map(|exit| exit.to_string()),
         };
         self.end_in_running_call(exit.as_deref().unwrap_or("closed its link to the application"));
     }

@@ -1,5 +1,7 @@
 //! Carrying out one request.
 
+use std::ffi::CStr;
+
 use cloison_api::*;
 
 use super::arguments::{Arguments, Results};
@@ -133,7 +135,11 @@ impl Host {
                 run(&[&arguments.words[..], &[size as u64, value as u64, size_ret as u64]].concat())
                     .0
             });
-            reply.outputs = vec![Bytes(answer?)];
+            let lists_strings = function == Function::clGetDeviceInfo
+                && crate::STRING_LISTS.contains(&(arguments.words[1] as cl_uint));
+            // SAFETY: these queries answer with pointers to strings.
+            let answer = if lists_strings { unsafe { join_strings(&answer?) } } else { answer? };
+            reply.outputs = vec![Bytes(answer)];
             return Ok(());
         }
         let (status, value) = run(&arguments.words);
@@ -211,6 +217,17 @@ impl Host {
         let event = unsafe { call_vendor!(self.vendor, clCreateUserEvent(context, &mut status)) }?;
         ClError::check(status).map(|()| event)
     }
+}
+
+/// # Safety
+/// Each pointer is null or a string.
+unsafe fn join_strings(pointers: &[u8]) -> Vec<u8> {
+    let strings = values_of::<*const c_void>(pointers).filter(|pointer| !pointer.is_null());
+    // SAFETY: the caller's promise.
+    strings
+        .flat_map(|it| unsafe { CStr::from_ptr(it.cast()) }.to_bytes_with_nul())
+        .copied()
+        .collect()
 }
 
 fn function_of(call: &Call) -> Function {
