@@ -1,9 +1,11 @@
 //! Every test that goes through the built library, with a module for each area.
 //! An area's C sources are in `tests/AREA/`.
 
+mod builtins;
 mod compiler;
 mod device;
 mod loader;
+mod piglit;
 mod proxy;
 mod tracing;
 mod validation;
