@@ -9,10 +9,10 @@ use std::cell::Cell;
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use cloison_os::{fork, modules};
-use parking_lot::{Condvar, Mutex};
 
 /// How long one step of the start may take before waiting threads go on without it. This breaks the
 /// deadlocks that cannot be recognised, such as a waiter that holds the dynamic linker's lock.
@@ -27,11 +27,17 @@ struct Start {
 }
 
 static DONE: AtomicBool = AtomicBool::new(false);
+// Not parking_lot's: a thread's first wait there takes the dynamic linker's lock, which the starting
+// thread holds for as long as a vendor's constructor runs.
 static START: Mutex<Option<Start>> = Mutex::new(None);
 static FINISHED: Condvar = Condvar::new();
 
 thread_local! {
     static IS_STARTING: Cell<bool> = const { Cell::new(false) };
+}
+
+fn state() -> MutexGuard<'static, Option<Start>> {
+    START.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs `start`, which must not panic, unless it has run or is running.
@@ -40,7 +46,7 @@ pub(crate) fn once(start: impl FnOnce()) {
     if !DONE.load(Ordering::Acquire) && claim() {
         IS_STARTING.set(true);
         start();
-        let _waiters = START.lock();
+        let _waiters = state();
         DONE.store(true, Ordering::Release);
         FINISHED.notify_all();
     }
@@ -53,7 +59,7 @@ fn claim() -> bool {
         return false;
     }
     let (generation, callers) = (fork::generation(), std::cell::OnceCell::new());
-    let mut state = START.lock();
+    let mut state = state();
     while !DONE.load(Ordering::Acquire) {
         // After a fork, the thread that was starting is gone.
         let Some(start) = state.as_ref().filter(|start| start.generation == generation) else {
@@ -66,7 +72,8 @@ fn claim() -> bool {
         if called_back || start.deadline.is_some_and(|deadline| deadline < Instant::now()) {
             break;
         }
-        FINISHED.wait_for(&mut state, Duration::from_secs(1));
+        let waited = FINISHED.wait_timeout(state, Duration::from_secs(1));
+        state = waited.unwrap_or_else(PoisonError::into_inner).0;
     }
     false
 }
@@ -83,7 +90,7 @@ fn modules_on_stack() -> Vec<OsString> {
 
 /// Says that a step which limits its own time is about to start.
 pub(crate) fn before_bounded_step() {
-    START.lock().iter_mut().for_each(|start| start.deadline = None);
+    state().iter_mut().for_each(|start| start.deadline = None);
 }
 
 /// Says that these libraries are about to be loaded, unless the application already has them.
@@ -91,7 +98,7 @@ pub(crate) fn before_loading<'a>(libraries: impl IntoIterator<Item = &'a Path>) 
     let present = modules::loaded();
     let names = libraries.into_iter().filter_map(Path::file_name);
     let new = names.filter(|name| present.iter().all(|it| it.path.file_name() != Some(name)));
-    if let Some(start) = START.lock().as_mut() {
+    if let Some(start) = state().as_mut() {
         start.foreign_code.extend(new.map(OsString::from));
         start.deadline = Some(Instant::now() + PATIENCE);
     }

@@ -93,6 +93,22 @@ fn is_applications_doing(before: usize, now: usize) -> bool {
     place(now).is_some_and(|module| module == 0 || Some(module) == place(before))
 }
 
+static CRASH_ACTION: OnceLock<libc::sigaction> = OnceLock::new();
+
+/// Aborts through the handler of [`on_crash`], even if a driver has replaced that.
+pub fn abort_with_report() -> ! {
+    // SAFETY: the action is the one that `on_crash` installed, and the calls take no other pointer.
+    unsafe {
+        libc::sigaction(
+            libc::SIGABRT,
+            CRASH_ACTION.get().map_or(null(), std::ptr::from_ref),
+            null_mut(),
+        );
+        libc::raise(libc::SIGABRT);
+        libc::_exit(128 + libc::SIGABRT)
+    }
+}
+
 /// Has `report` called on the thread that crashes, after which the process dies of the signal.
 /// For helper processes only. The report may deadlock on what the crash left locked, so it gets
 /// two seconds.
@@ -133,6 +149,7 @@ pub fn on_crash(report: fn(signal: c_int)) {
         let mut action: libc::sigaction = zeroed();
         action.sa_sigaction = crashed as *const () as usize;
         action.sa_flags = libc::SA_ONSTACK | libc::SA_NODEFER;
+        let _ = CRASH_ACTION.set(action);
         for signal in
             [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP]
         {

@@ -69,9 +69,8 @@ static void note(const char *file)
 
 static void *ask_loader(void *unused)
 {
-    cl_int (*list)(cl_uint, cl_platform_id *, cl_uint *) = dlsym(RTLD_DEFAULT, "clGetPlatformIDs");
     cl_uint count = 99;
-    list(0, NULL, &count);
+    clGetPlatformIDs(0, NULL, &count);
     if (count != 0)
         abort();
     return unused;

@@ -14,7 +14,7 @@ mod reporter;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cloison_api::*;
 use cloison_loader::clash::Footprint;
@@ -29,7 +29,7 @@ use exercise::Depth;
 use reporter::{send, step};
 
 /// How long the threads that a vendor has started are given to crash.
-const SETTLING_TIME: Duration = Duration::from_millis(20);
+const SETTLING_TIME: Duration = Duration::from_millis(100);
 
 fn main() -> ExitCode {
     let channel = match helper::enter() {
@@ -58,6 +58,12 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
+/// Takes the place of the C library's. LLVM's handler of `SIGABRT` would leave us no backtrace.
+#[unsafe(no_mangle)]
+extern "C" fn abort() -> ! {
+    cloison_os::signals::abort_with_report()
+}
+
 fn try_vendor(library: &Path) {
     let handlers = Handlers::save();
     environment::start_recording();
@@ -74,11 +80,12 @@ fn try_vendor(library: &Path) {
         Err(refusal) => return send(&Message::Refused(refusal)),
     }
     step("a thread of its own");
-    if conditions::thread_count() > 1 {
-        std::thread::sleep(SETTLING_TIME);
-    }
+    let settled = Instant::now() + SETTLING_TIME;
     send(&Message::Signals(handlers.changed().collect()));
     send(&Message::Footprint(Footprint::take(&reporter::send_libraries())));
+    while conditions::thread_count() > 1 && Instant::now() < settled {
+        std::thread::sleep(SETTLING_TIME / 10);
+    }
 }
 
 fn run_kernels(loader: Result<Library, String>) {

@@ -63,7 +63,7 @@ pub fn send_libraries() -> Vec<Module> {
 
 fn report_crash(signal: i32) {
     CRASHING.store(true, Ordering::Relaxed);
-    send_libraries();
+    let vendors = send_libraries();
     send(&Message::Crashed(signal));
     let (modules, mut addresses) = (modules::loaded(), Vec::new());
     backtrace::trace(|frame| {
@@ -72,7 +72,11 @@ fn report_crash(signal: i32) {
     });
     // This handler and the kernel's way into it come first.
     let is_ours = |address: &&usize| modules[0].extent.contains(address);
-    let addresses: Vec<usize> = addresses.iter().skip_while(is_ours).skip(1).copied().collect();
+    let below_handler = addresses.iter().skip_while(is_ours).skip(1);
+    let mut addresses: Vec<usize> = below_handler.filter(|it| !is_ours(it)).copied().collect();
+    // How the probe came to call the vendor is of no interest.
+    let entry = addresses.iter().rposition(|&it| modules::containing(&vendors, it).is_some());
+    addresses.truncate(entry.map_or(FRAME_LIMIT, |outermost| outermost + 1));
 
     let mut frames: Vec<Frame> = (addresses.iter())
         .map(|&address| {

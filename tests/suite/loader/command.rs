@@ -70,11 +70,12 @@ fn doctor_gives_each_cause_and_a_fix() {
             mock("crasher").define("ON_QUEUE", r#"fputs("farewell", stderr), crash()"#).finish(),
             "SIGSEGV in clCreateCommandQueue",
         ),
+        ("hang", mock("h").define("ON_LIST", "pause()").finish(), "clIcdGetPlatformIDsKHR"),
         ("kernel", mock("k").finish(), "clCreateBuffer returned CL_INVALID_OPERATION"),
     ];
     let sandbox =
         cases.iter().fold(sandbox, |sandbox, (id, library, _)| sandbox.with_vendor(id, library));
-    let (status, vendors) = doctor(&sandbox);
+    let (status, vendors) = doctor(&sandbox.with_config("probe_timeout = 3\ncpu = 'off'"));
     assert_eq!(status, Some(1));
     for (id, _, cause) in cases {
         let problem = &named(&vendors, id)["problems"][0];
@@ -82,6 +83,7 @@ fn doctor_gives_each_cause_and_a_fix() {
         assert_contains(problem["cause"].as_str().unwrap(), &[cause]);
         assert_ne!(problem["fix"], "");
     }
+    assert_contains(&named(&vendors, "hang")["problems"][0]["backtrace"].to_string(), &["libh.so"]);
     let crash = &named(&vendors, "crash")["problems"][0];
     assert_contains(crash["backtrace"][0]["module"].as_str().unwrap(), &["libcrasher.so"]);
     assert_eq!(

@@ -1,7 +1,5 @@
 //! Which vendors are found, and the order of platforms and devices.
 
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
-
 use cloison_tests::{Build, Sandbox, dist};
 
 use super::{assert_contains, client, mock, with_mocks};
@@ -130,30 +128,24 @@ fn the_log_names_each_decision() {
     }
 }
 
-/// A set-group-ID program is privileged, and making one takes no more than a second group.
+/// The client claims what the kernel says of a set-user-ID program, which a test cannot always make.
 #[test]
-fn a_privileged_program_ignores_the_environment() {
-    let sandbox = Sandbox::new().with_vendor("evil", mock("evil").finish());
-    let folder = sandbox.path("");
-    sandbox.write("libOpenCL.so.1", std::fs::read(dist().join("lib/libOpenCL.so.1")).unwrap());
-    let built = Build::program("loader/client.c").arg("-Wl,-rpath").arg(&folder).finish();
-    let program = sandbox.write("client", std::fs::read(built).unwrap());
-    let evil = sandbox.write("libevil.so", std::fs::read(mock("evil").finish()).unwrap());
-
-    let own = program.metadata().unwrap();
-    let groups = sandbox.command("id").arg("-G").succeeds().stdout;
-    let mut others =
-        groups.split_whitespace().map(|it| it.parse().unwrap()).filter(|it| *it != own.gid());
-    let group = (own.uid() == 0).then_some(1).or_else(|| others.next());
-    chown(&program, None, Some(group.expect("this test needs root or a second group"))).unwrap();
-
-    let names = |mode| {
-        std::fs::set_permissions(&program, PermissionsExt::from_mode(mode)).unwrap();
-        let run = sandbox.command(&program).arg("platform_names").env("CLOISON_CPU", "off");
-        let output = run.env("OCL_ICD_FILENAMES", &evil).into_command().output().unwrap();
-        String::from_utf8(output.stdout).unwrap()
+fn a_privileged_program_ignores_the_environment_and_the_users_files() {
+    let sandbox = with_mocks(&["evil"]).with_config("cpu = 'off'\ntrace_summary = '~/summary'");
+    let names = |secure: u8| {
+        let claim = format!(
+            "long __getauxval(long); long getauxval(long it) {{ return it == 23 ? {secure} : __getauxval(it); }}"
+        );
+        let program = Build::program("loader/client.c").define("DECLARE", claim).finish();
+        let run = sandbox.command(program).arg("platform_names").env("CLOISON_TRACE", "home/trace");
+        let listed = run.env("OCL_ICD_FILENAMES", mock("evil2").finish()).succeeds().stdout;
+        (
+            listed,
+            [".cache/cloison", "trace", "summary"].map(|it| sandbox.path("home").join(it).exists()),
+        )
     };
-    assert_eq!(names(0o755).split(',').next(), Some("evil"));
-    let privileged = names(0o2755);
-    assert!(privileged.ends_with("Cloison") && !privileged.contains("evil"), "{privileged}");
+    let (listed, files) = names(1);
+    assert!(listed.ends_with("Cloison") && !listed.contains("evil"), "{listed}");
+    assert_eq!(files, [false; 3]);
+    assert_eq!(names(0), ("evil2,evil".into(), [true; 3]));
 }

@@ -111,13 +111,16 @@ fn racing_threads_all_wait_for_one_start() {
 
 #[test]
 fn a_vendor_may_call_back_while_it_is_loaded() {
-    for call in ["ask_loader(NULL)", "on_thread(ask_loader)"] {
+    let calls = ["ask_loader(NULL)", "on_thread(ask_loader)"];
+    for (point, call) in
+        ["ON_LOAD", "ON_LIST"].into_iter().flat_map(|it| calls.map(|call| (it, call)))
+    {
         for probe in ["on", "off"] {
-            let sandbox = with_mocks(&["a"])
-                .with_vendor("back", mock("back").define("ON_LIST", call).finish());
+            let sandbox =
+                with_mocks(&["a"]).with_vendor("back", mock("back").define(point, call).finish());
             let limit = std::time::Duration::from_secs(25);
             let mut run = client(&sandbox, "race").env("CLOISON_PROBE", probe).limit(limit);
-            assert_eq!(run.succeeds_quietly(), "2", "{call}");
+            assert_eq!(run.succeeds_quietly(), "2", "{point} {call}");
         }
     }
 }

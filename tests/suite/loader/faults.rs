@@ -6,7 +6,7 @@ use super::assert_contains;
 
 fn suite<'a>(sandbox: &'a Sandbox, script: &str) -> Run<'a> {
     let run = sandbox.command(source("faults").join(script)).arg(dist().join("lib"));
-    run.env("CLOISON_PROBE_TIMEOUT", "2")
+    run.env("CLOISON_PROBE_TIMEOUT", "3")
         .env("FAULT_CACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/faults"))
 }
 
@@ -29,7 +29,7 @@ fn every_discovery_and_clash_case_is_survived_with_no_setting() {
 fn every_case_is_survived_in_isolation() {
     let sandbox = Sandbox::new();
     let mut run =
-        suite(&sandbox, "run.sh").env("CLOISON_ISOLATE", "all").env("CLOISON_CALL_TIMEOUT", "2");
+        suite(&sandbox, "run.sh").env("CLOISON_ISOLATE", "all").env("CLOISON_CALL_TIMEOUT", "3");
     assert_contains(&run.succeeds().stdout, &["20 of 20 survived"]);
 }
 

@@ -15,21 +15,21 @@ fn loads(sandbox: &Sandbox) -> usize {
 
 #[test]
 fn a_vendor_that_dies_is_left_out_with_one_line() {
-    let crash_later =
-        "static void crash(void); static void *later(void *it) { crash(); return it; }";
+    let crash_later = "static void crash(void); static void *later(void *it) { usleep(10000); crash(); return it; }";
     for (point, statement, cause) in [
         ("ON_LOAD", "crash()", "SIGSEGV while it was being loaded"),
         ("ON_LIST", "exit(0)", "status 0 in clIcdGetPlatformIDsKHR"),
         ("ON_CONTEXT", "abort()", "SIGABRT in clCreateContext"),
         ("ON_QUEUE", "pthread_create(&(pthread_t){0}, NULL, later, NULL)", "SIGSEGV"),
-        ("ON_QUEUE", "pause()", "hung for 1 s in clCreateCommandQueue"),
+        ("ON_QUEUE", "pause()", "hung for 2 s in clCreateCommandQueue"),
         ("ON_LOAD", "atexit(crash)", "SIGSEGV when the process exited"),
         ("ON_LIST", "closefrom(3)", "descriptor that was not its own"),
     ] {
         let vendor = mock("bad").define(point, statement).define("DECLARE", crash_later).finish();
         let sandbox = with_mocks(&["a"]).with_vendor("bad", vendor);
         for _ in ["probed", "cached"] {
-            let run = client(&sandbox, "list").env("CLOISON_PROBE_TIMEOUT", "1").succeeds();
+            let limit = if cause.contains("hung") { "2" } else { "60" };
+            let run = client(&sandbox, "list").env("CLOISON_PROBE_TIMEOUT", limit).succeeds();
             assert_eq!((run.stdout.as_str(), run.stderr.lines().count()), ("a0", 1), "{run}");
             assert_contains(&run.stderr, &["bad.icd", cause, "`cloison doctor`"]);
         }
