@@ -13,7 +13,7 @@ fn three_launches(sandbox: &Sandbox) -> Run<'_> {
 
 #[test]
 fn calls_are_logged_with_flags_and_errors_by_name() {
-    let sandbox = Sandbox::new().with_pocl();
+    let sandbox = Sandbox::new();
     let run = sandbox.command(client("misuse")).args(["access_flags_conflict", "bad"]);
     let log = run.env("CLOISON_TRACE", "1").succeeds().stderr;
     let creation = log.lines().find(|line| line.contains("clCreateBuffer(")).unwrap();
@@ -27,7 +27,7 @@ fn calls_are_logged_with_flags_and_errors_by_name() {
 
 #[test]
 fn the_timeline_puts_each_command_between_its_enqueue_and_its_wait() {
-    let sandbox = Sandbox::new().with_pocl();
+    let sandbox = Sandbox::new();
     let run = three_launches(&sandbox).env("CLOISON_TRACE", "t.json");
     run.env("CLOISON_VALIDATE", "1").succeeds_quietly();
     let events: Vec<Value> =
@@ -48,7 +48,7 @@ fn the_timeline_puts_each_command_between_its_enqueue_and_its_wait() {
 
 #[test]
 fn the_summary_counts_calls_and_kernels() {
-    let sandbox = Sandbox::new().with_pocl();
+    let sandbox = Sandbox::new();
     let summary = three_launches(&sandbox).env("CLOISON_TRACE_SUMMARY", "1").succeeds().stderr;
     let count = |name| {
         let row = summary.lines().find(|line| line.ends_with(&format!("  {name}")))?;
@@ -59,7 +59,7 @@ fn the_summary_counts_calls_and_kernels() {
 
 #[test]
 fn the_dump_has_the_applications_own_source_and_options() {
-    let sandbox = Sandbox::new().with_pocl();
+    let sandbox = Sandbox::new();
     let run = three_launches(&sandbox).env("CLOISON_DUMP", "out/programs");
     run.env("CLOISON_VALIDATE", "1").succeeds_quietly();
     let dumped = |ending: &str| {

@@ -33,18 +33,15 @@ fn ids(findings: &[Value]) -> Vec<&str> {
     findings.iter().map(|finding| finding["id"].as_str().unwrap()).collect()
 }
 
-/// Runs both twins of each case in a file. `unsupported` names those that the device cannot run.
-fn diagnoses_all(sandbox: &Sandbox, file: &str, unsupported: &[&str]) {
+/// Runs both twins of each case in a file.
+fn diagnoses_all(sandbox: &Sandbox, file: &str) {
     let list = sandbox.command(client(file)).arg("--list").succeeds_quietly();
     let cases = list.lines().filter_map(|line| line.split_once(' '));
     let cases: Vec<_> = cases.filter(|(_, expected)| *expected != "kernel").collect();
     assert!(cases.len() >= 10, "{list}");
     for (case, expected) in cases {
         let (outcome, found) = findings(sandbox, validated(sandbox, file, case, "good"));
-        if unsupported.contains(&case) {
-            assert_eq!(outcome.status.code(), Some(77), "{case} runs after all: {outcome}");
-            continue;
-        }
+
         assert!(outcome.status.success() && found.is_empty(), "{case}, correct: {outcome}");
         let (outcome, found) = findings(sandbox, validated(sandbox, file, case, "bad"));
         let is_named = ids(&found).iter().any(|id| id.starts_with(expected));
@@ -54,27 +51,32 @@ fn diagnoses_all(sandbox: &Sandbox, file: &str, unsupported: &[&str]) {
 
 #[test]
 fn ordinary_bugs_are_diagnosed_on_pocl() {
-    diagnoses_all(&Sandbox::new().with_pocl(), "misuse", &[]);
+    diagnoses_all(&Sandbox::new().with_pocl(), "misuse");
+}
+
+#[test]
+fn ordinary_bugs_are_diagnosed_on_the_built_in_device() {
+    diagnoses_all(&Sandbox::new(), "misuse");
 }
 
 #[test]
 fn bugs_with_objects_are_diagnosed() {
-    diagnoses_all(&Sandbox::new().with_pocl(), "objects", &[]);
+    diagnoses_all(&Sandbox::new(), "objects");
 }
 
 #[test]
 fn bugs_with_memory_are_diagnosed() {
-    diagnoses_all(&Sandbox::new().with_pocl(), "memory", &[]);
+    diagnoses_all(&Sandbox::new(), "memory");
 }
 
 #[test]
 fn bugs_with_threads_are_diagnosed() {
-    diagnoses_all(&Sandbox::new().with_pocl(), "threads", &[]);
+    diagnoses_all(&Sandbox::new().with_pocl(), "threads");
 }
 
 #[test]
 fn a_finding_has_the_lines_of_the_use_the_creation_and_the_release() {
-    let sandbox = Sandbox::new().with_pocl();
+    let sandbox = Sandbox::new();
     let run = unwatched(&sandbox, "misuse", "buffer_used_after_release", "bad");
     let (outcome, found) = findings(&sandbox, run);
     let [finding] = &found[..] else { panic!("{outcome}") };
@@ -189,6 +191,11 @@ fn the_layers_load_under_the_system_loader_and_over_other_layers() {
     };
     assert_eq!(ids(&run("misuse", "host_array_as_read_buffer")), ["handle/unknown"]);
     assert_eq!(ids(&run("scenes", "tour")), ["vendor/bad-result"]);
+
+    // Our own loader takes the newer of the two ways to initialise a layer.
+    let run = sandbox.command(client("objects")).args(["null_queue", "bad"]);
+    let (_, found) = findings(&sandbox, run.env("OPENCL_LAYERS", &layers).env("FAULT", "none"));
+    assert_eq!(ids(&found), ["handle/null"]);
 }
 
 #[test]

@@ -266,10 +266,20 @@ impl Checker<'_> {
             let victim =
                 argument.unused_by.filter(|&it| it != self.thread && argument.value != value);
             let by = self.thread;
+            // Each has now undone the other's setting, with no launch between.
+            let rival =
+                argument.replaced.filter(|earlier| earlier.victim == by && victim.is_some());
             argument.replaced = victim
                 .map(|victim| Replacement { victim, by, site })
                 .or(argument.replaced.filter(|earlier| earlier.victim != by));
             (argument.value, argument.unused_by) = (value, Some(by));
+            if let Some(rival) = rival {
+                let name = self.name_of(Place::Argument(handle, self.call.word(1)));
+                let message =
+                    format!("threads {by} and {} overwrite each other's value of {name}", rival.by);
+                let finding = self.finding(Rule::ArgumentReplaced, message).about(name);
+                self.report(finding.note(format!("thread {} set it here", rival.by), rival.site));
+            }
         }
     }
 }

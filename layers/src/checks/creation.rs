@@ -26,6 +26,10 @@ impl Checker<'_> {
         match (kind, &mut object.detail) {
             (_, Detail::Context(context)) => {
                 parents = context.devices.iter().map(|device| device.handle).collect();
+                // A context made from a type may have devices that were never listed.
+                for &device in &parents {
+                    self.tracker.add_root(device, HandleKind::Device, self.call.function);
+                }
             }
             (HandleKind::Queue, _) => object.detail = self.queue_detail().unwrap_or_default(),
             (HandleKind::Program, _) => {

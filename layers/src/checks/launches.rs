@@ -198,12 +198,11 @@ impl Checker<'_> {
                 }
             },
             Value::Svm { pointer, serial } => match self.tracker.allocation_at(pointer) {
-                Some((start, &Allocation { serial: found, size, flags, freed: None, .. }))
+                Some((start, &Allocation { serial: found, flags, freed: None, .. }))
                     if found == serial =>
                 {
                     // Memory pools hand out parts of one allocation, so only the first byte is sure.
-                    let region =
-                        Region::linear(pointer - start, if pointer == start { size } else { 1 });
+                    let region = Region::linear(pointer - start, 1);
                     self.use_storage(Use {
                         handle: start,
                         storage: serial,

@@ -289,26 +289,29 @@ impl Checker<'_> {
     }
 
     pub(super) fn check_not_mapped(&mut self, usage: Use) {
+        let is_kernel = self.work().kernel.is_some();
         let mappings = self.tracker.storage(usage.storage).mappings.iter_mut();
-        let mut clashes = mappings
+        let clashes = mappings
             .filter(|it| {
                 (it.writable || usage.effect != Effect::Reads) && it.region.overlaps(&usage.region)
             })
             .map(|mapping| {
                 mapping.contents = None;
-                (mapping.writable, mapping.origin.site)
-            })
-            .collect::<Vec<_>>();
-        clashes.sort_by_key(|clash| clash.0);
-        let Some((writable, site)) = clashes.pop() else { return };
-        let is_certain = writable || usage.effect == Effect::Writes;
+                // A kernel may keep to the bytes that are not mapped.
+                let is_certain = (mapping.writable || usage.effect == Effect::Writes)
+                    && (!is_kernel || mapping.region.covers(&usage.region));
+                (is_certain, mapping.writable, mapping.origin.site)
+            });
+        let Some((is_certain, writable, site)) = clashes.max_by_key(|clash| clash.0) else {
+            return;
+        };
         let message = format!(
             "the command {} {}, which is still mapped for {}",
             usage.effect.verb(),
             self.tracker.describe(usage.handle),
             if writable { "writing" } else { "reading" }
         );
-        let rule = if is_certain { Rule::UseWhileMapped } else { Rule::MaybeWrittenWhileMapped };
+        let rule = if is_certain { Rule::UseWhileMapped } else { Rule::PossibleUseWhileMapped };
         self.report(self.finding(rule, message).note("it was mapped here", site));
     }
 

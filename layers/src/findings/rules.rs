@@ -111,7 +111,7 @@ rules! {
 
     NotMapped "map/not-mapped" Error,
     UseWhileMapped "map/use-while-mapped" Error,
-    MaybeWrittenWhileMapped "map/kernel-on-read-mapping" Warning,
+    PossibleUseWhileMapped "map/possible-use" Warning,
     OverlappingMaps "map/overlap" Warning,
     ReleasedWhileMapped "map/released-while-mapped" Warning,
     StoreAfterUnmap "map/store-after-unmap" Error,
