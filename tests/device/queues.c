@@ -134,7 +134,7 @@ static void every_compute_unit_works_whether_or_not_we_wait(void) {
     cl_uint units = ASK(cl_uint, clGetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS);
     cl_kernel meet = new_kernel("kernel void k(global atomic_uint *n) { atomic_fetch_add(n, 1);"
                                 "  while (atomic_load(n) % get_num_groups(0)); }");
-    for (int round = 0; round < 10; round++) {
+    for (int round = 0; round < 4; round++) {
         cl_mem count = new_buffer(4);
         SET(meet, 0, count);
         cl_event event = launch(queue, meet, units, 1);

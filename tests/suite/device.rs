@@ -47,6 +47,12 @@ fn process() {
 }
 
 #[test]
+fn queues_with_many_workers() {
+    let many = Build::library("device/many_processors.c", "many_processors.so").finish();
+    run_cases("queues.c", &Sandbox::new(), |run| run.env("LD_PRELOAD", &many));
+}
+
+#[test]
 fn needs_no_path_home_or_temporary_folder() {
     run_cases("programs.c", &Sandbox::new(), |run| {
         run.env_remove("PATH").env_remove("HOME").env("TMPDIR", Path::new("/nonexistent"))
