@@ -194,9 +194,9 @@ fn cached_code_is_used_again_and_damage_is_only_a_miss() {
 #[test]
 fn a_cached_source_depends_on_what_it_includes() {
     // Some millions of tokens, so that it is slow enough to be cached.
-    let doubling: String = (1..20).map(|n| format!("#define M{n} M{0} M{0}\n", n - 1)).collect();
+    let doubling: String = (1..22).map(|n| format!("#define M{n} M{0} M{0}\n", n - 1)).collect();
     let sandbox = with_kernel(&format!(
-        "#define M0\n{doubling}M19\n#warning kept\n#include <n.h>\nkernel void k(global uint *out) {{ *out = N; }}"
+        "#define M0\n{doubling}M21\n#warning kept\n#include <n.h>\nkernel void k(global uint *out) {{ *out = N; }}"
     ));
     let run = |expected: &str| {
         let run = client(&sandbox, &["k.cl", "options=-I first -I second"])

@@ -15,6 +15,10 @@ use crate::generate::{Compiled, Generator, Source, Tools};
 use crate::list::List;
 use crate::{LaunchError, Timing, guard};
 
+/// In instructions. LLVM takes seconds over a larger kernel, which is too long to wait for just
+/// because a queue has profiling on.
+const LARGEST_AWAITED: u32 = 8000;
+
 type Generated = Result<Compiled, LaunchError>;
 
 /// The variants of one [`Source`].
@@ -78,7 +82,8 @@ impl Variants {
         };
         let plans = Plans { quick: plan(Generator::Quick), best: plan(generator), generator };
         let variant = self.all.find_or_add(|it| it.plans == plans, || self.create(plans));
-        let waits = timing == Timing::Profiled || tools.backend == Backend::Llvm;
+        let is_modest = self.source.prepared.facts.instructions <= LARGEST_AWAITED;
+        let waits = timing == Timing::Profiled && is_modest || tools.backend == Backend::Llvm;
         if variant.code().is_none() || waits && variant.best.get().is_none() {
             guard::run(|| variant.generate_first(waits))??;
         }
@@ -167,7 +172,7 @@ impl Variant {
     /// A fraction of what the best code takes to generate: a kernel that has run this long is
     /// likely to run much longer.
     fn price(&self) -> u64 {
-        10_000_000 + 20_000 * u64::from(self.source.prepared.facts.instructions)
+        10_000_000 + 50_000 * u64::from(self.source.prepared.facts.instructions)
     }
 
     #[cold]

@@ -23,6 +23,9 @@ use syntax::{Operand, Spelled, list};
 /// Instruction selection and scheduling take time superlinear in the length of a block.
 const LONGEST_BLOCK: usize = 512;
 
+/// Aligning a loop's blocks takes time quadratic in their number; `optsize` leaves that out.
+const MANY_BLOCKS: usize = 1000;
+
 /// LLVM reports the size of a stack frame only as a warning, above this size.
 const SMALL_FRAME: u32 = 4096;
 
@@ -77,9 +80,10 @@ pub fn module(func: &Function, machine: &Machine, streams: bool) -> Result<Strin
     text += "}\n\n";
     text.extend(writer.declarations);
     let bits = machine.vector_bits();
+    let size = if cfg.order.len() > MANY_BLOCKS { "optsize " } else { "" };
     let _ = write!(
         text,
-        "\nattributes #0 = {{ nounwind null_pointer_is_valid \"probe-stack\"=\"inline-asm\" \
+        "\nattributes #0 = {{ {size}nounwind null_pointer_is_valid \"probe-stack\"=\"inline-asm\" \
          \"warn-stack-size\"=\"{SMALL_FRAME}\" \"target-features\"=\"{features}\" \
          \"prefer-vector-width\"=\"{bits}\" \"min-legal-vector-width\"=\"{bits}\" }}\n\n\
          !0 = !{{!\"branch_weights\", i32 1, i32 2000}}\n\

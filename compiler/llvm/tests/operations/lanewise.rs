@@ -168,5 +168,11 @@ fn conversions() {
             case(&mut suite, Op::Cast(op), Type::new(to, lanes), &[Type::new(from, lanes)]);
         }
     }
+    for ty in types([I16, I64]) {
+        let wide = suite.input(ty);
+        let narrow = suite.lanewise(Op::Cast(Trunc), ty.with_scalar(I8), &[&wide]);
+        let known = suite.lanewise(Op::Cast(ZExt), ty, &[&narrow]);
+        suite.expect("there and back".into(), known);
+    }
     suite.run();
 }

@@ -108,6 +108,14 @@ impl Expander<'_> {
                 .iter()
                 .all(|&lane| lane == first)
                 .then(|| self.emit(Op::Splat, inst.ty, &[first])),
+            (Op::Cast(CastOp::ZExt), &[narrow])
+                if self.b.func.op(narrow) == Op::Cast(CastOp::Trunc) =>
+            {
+                let (wide, kept) =
+                    (self.b.func.values[narrow].args[0], self.b.ty(narrow).scalar.mask());
+                (inst.ty.is_vector() && self.b.ty(wide) == inst.ty)
+                    .then(|| self.with(And, wide, kept))
+            }
             (Op::MulAdd, args) => Some(self.emit(Op::Fma, inst.ty, args)),
             (Op::ICmp(cond), &[a, b]) if self.b.ty(a).scalar == Scalar::Bool => {
                 Some(self.compare_conditions(cond, a, b))
