@@ -21,6 +21,9 @@ pub struct Args {
     /// Check the program's calls; KINDS is `all` (also inside kernels) or a list of kinds
     #[arg(long, value_name = "KINDS", num_args = 0..=1, require_equals = true, default_missing_value = "1")]
     validate: Option<String>,
+    /// Offer only the built-in device, which then says that it is a GPU
+    #[arg(long)]
+    cpu: bool,
     /// Run every driver, or those that match VENDORS, in a process of its own
     #[arg(long, value_name = "VENDORS", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
     isolate: Option<String>,
@@ -51,7 +54,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // The program may change its working directory before it first calls OpenCL.
     let trace = args.trace.map(|file| file.map_or(Ok("1".into()), absolute)).transpose()?;
     let report = args.report.map(absolute).transpose()?;
-    let options: [(_, Option<OsString>); 5] = [
+    let options: [(_, Option<OsString>); 7] = [
+        ("CLOISON_CPU", args.cpu.then(|| "only".into())),
+        ("CLOISON_CPU_AS_GPU", args.cpu.then(|| "1".into())),
         ("CLOISON_VALIDATE", args.validate.map(Into::into)),
         ("CLOISON_ISOLATE", args.isolate.map(Into::into)),
         ("CLOISON_DEVICES", args.devices.map(Into::into)),

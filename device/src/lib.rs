@@ -13,7 +13,7 @@ mod raw;
 mod schedule;
 
 use cloison_api::{cl_icd_dispatch, cl_platform_id};
-pub use cloison_driver::check;
+pub use cloison_driver::{check, find_forbidden};
 
 pub use crate::core::checked::{Listener, Observer, check_kernels};
 

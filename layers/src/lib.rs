@@ -28,6 +28,7 @@ mod watcher;
 pub use chassis::install;
 pub use findings::{Finding, Kind, Note, Rule, Severity};
 pub use stack::{Frame, Site};
+pub use validator::kernels::{BuiltIn, latest_enqueue, lend_built_in};
 pub use watcher::lock_findings;
 
 /// Whether validation is on and looks for this rule.
@@ -38,7 +39,7 @@ pub fn is_checked(rule: Rule) -> bool {
 /// Reports a finding that was made elsewhere, such as in a kernel on the built-in device, with the
 /// same folding, suppressions and settings as any other. Does nothing if its rule is not checked.
 ///
-/// For the backtrace of an enqueue, take [`Site::capture`] during that call and pass it to
+/// For the backtrace of an enqueue, take [`latest_enqueue`] during that call and pass it to
 /// [`Finding::at`].
 pub fn report(finding: Finding) {
     chassis::validator().and_then(|validator| chassis::guarded(|| validator.report(finding)));

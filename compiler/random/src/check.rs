@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
+use cloison_check::Checks;
 use cloison_ir::interpret::{self, Arg, Machine as Interpreter, NdRange};
 use cloison_ir::{Function, Module, binary, text, verify};
 use cloison_llvm::Llvm;
@@ -22,6 +23,7 @@ pub enum Stage {
     Oracle,
     Spirv,
     Optimiser,
+    Checked,
     Lowering(Configuration),
     BackEnd(Configuration),
 }
@@ -147,7 +149,25 @@ impl Checker {
                 inputs::compare(case, &expected, &run_whole(&optimised)?)
             })?;
         }
-        outcome
+        outcome?;
+        attempt(Stage::Checked, &[], || match only {
+            None | Some(Stage::Checked) => {
+                inputs::compare(case, &expected, &self.run_checked(case, &module)?)
+            }
+            Some(_) => Ok(()),
+        })
+    }
+
+    /// With every check compiled in, a sound kernel gives the same bits and no finding.
+    fn run_checked(&self, case: &Case, module: &Module) -> Result<Buffers, String> {
+        let instrumented = cloison_check::instrument(module, &module.kernels[0], &[], Checks::ALL);
+        let (module, legend) = instrumented.map_err(describe)?;
+        let kernel = &module.kernels[0];
+        verify::function(&module.functions[kernel.function]).map_err(describe)?;
+        let prepared = cloison_opt::prepare(&module, kernel, &[]).map_err(describe)?;
+        let variants = lower(case, &prepared, &self.target(CONFIGURATIONS[1]).0);
+        let compile = |function: &Function| cloison_cranelift::compile(function, &self.host);
+        native::run(case, &module, Some(legend), prepared.facts.local_bytes, &variants, &compile)
     }
 
     fn check_target(
@@ -186,7 +206,7 @@ impl Checker {
                 Some(llvm) if configuration.llvm => llvm.compile(function, &machine),
                 _ => cloison_cranelift::compile(function, &machine),
             };
-            let found = native::run(case, module, local_bytes, &variants, &compile)?;
+            let found = native::run(case, module, None, local_bytes, &variants, &compile)?;
             inputs::compare(case, expected, &found)
         })
     }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use cloison_check::{Call, Legend, Memory, Session};
 use cloison_ir::abi::{ArgLayout, DataLayout, Launch, MAX_ALIGN};
 use cloison_ir::interpret::Arg;
-use cloison_ir::{Function, Module};
+use cloison_ir::{Function, HostFn, Module};
 use cloison_native::{Artefact, Code, Error};
 use cloison_opt::Lowered;
 
@@ -46,18 +47,50 @@ impl Block {
     }
 }
 
-/// The interpreter has already run every variant on these inputs.
+/// [`Launch::host_state`] points to a session.
+unsafe extern "C" fn check(
+    launch: &Launch,
+    _: u64,
+    site: u64,
+    item: u64,
+    a: u64,
+    b: u64,
+    c: u64,
+) -> i32 {
+    // SAFETY: the session outlives the run.
+    let session: &Session =
+        unsafe { &*std::ptr::with_exposed_provenance(launch.host_state as usize) };
+    session.worker().call(launch, Call { site, item, details: [a, b, c] }).into()
+}
+
+fn session(legend: Legend, args: &[Arg], buffers: &mut [Block]) -> Session {
+    let mut buffers = buffers.iter_mut();
+    let memory =
+        |address, size| Memory { address, size, readable: true, writable: true, written: None };
+    let describe = |arg: &Arg| match arg {
+        Arg::Local(size) => Some(memory(0, *size)),
+        Arg::Bytes(bytes) if bytes.len() < 8 => None,
+        Arg::Bytes(_) => buffers.next().map(|it| memory(it.address(), it.length as u64)),
+    };
+    Session::new(legend.into(), args.iter().map(describe).collect())
+}
+
+/// Either the interpreter has already run every variant on these inputs, or the kernel is checked;
+/// a finding is then an error.
 pub fn run(
     case: &Case,
     module: &Module,
+    legend: Option<Legend>,
     local_bytes: u64,
     variants: &BTreeMap<[u64; 3], Lowered>,
     compile: &dyn Fn(&Function) -> Result<Artefact, Error>,
 ) -> Result<Buffers, String> {
     let mut buffers: Vec<_> = inputs::buffers(case).iter().map(|bytes| Block::new(bytes)).collect();
     let addresses: Vec<_> = buffers.iter_mut().map(Block::address).collect();
-    let (mut args, private_offset) =
-        place(module, &inputs::arguments(case, &addresses), local_bytes);
+    let mut args = inputs::arguments(case, &addresses);
+    let session = legend.map(|legend| session(legend, &args, &mut buffers));
+    args.extend(session.iter().flat_map(Session::arguments).map(Arg::address));
+    let (mut args, private_offset) = place(module, &args, local_bytes);
     let mut data = program_data(module);
     let range = case.range;
     let [columns, rows, slices] = range.num_groups();
@@ -76,20 +109,26 @@ pub fn run(
             args: args.address(),
             data: data.address(),
             private_offset,
-            ..Launch::default()
+            host: HostFn::ALL
+                .map(|it| if it == HostFn::Check { check as *const () as u64 } else { 0 }),
+            host_state: session.as_ref().map_or(0, |it| std::ptr::from_ref(it).expose_provenance())
+                as u64,
         };
         for (y, z) in (0..rows * slices).map(|row| (row % rows, row / rows)) {
             let mut run = (0..columns).filter(|&x| range.size_of_group([x, y, z]) == local_size);
             if let Some(first) = run.next() {
                 let end = run.next_back().unwrap_or(first) + 1;
-                // SAFETY: the code is for this machine, calls no host function, and kept within
-                // memory of these sizes when it was interpreted.
+                // SAFETY: the code is for this machine, calls no other host function, and keeps within
+                // memory of these sizes, as interpreting it has shown or as its checks ensure.
                 unsafe { code.run(&launch, scratch.pointer(), first..end, y, z) };
             }
         }
         scratch.contents()?;
     }
-    buffers.iter().map(Block::contents).collect()
+    match session.iter().flat_map(Session::findings).next() {
+        Some(finding) => Err(format!("a false finding: {finding:?}")),
+        None => buffers.iter().map(Block::contents).collect(),
+    }
 }
 
 /// The argument block, and the end of local memory.

@@ -136,6 +136,7 @@ rules! {
     WorkSize "param/work-size" Error,
     InvalidOperation "param/invalid-operation" Error,
     Dubious "param/dubious" Warning,
+    ForbiddenSource "param/forbidden-source" Warning,
     Rejected "param/rejected" Warning,
 
     KernelOutOfBounds "kernel/out-of-bounds" Error,

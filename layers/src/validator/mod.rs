@@ -3,6 +3,7 @@
 mod callbacks;
 mod fast_path;
 mod inquiry;
+pub mod kernels;
 mod results;
 mod waits;
 
@@ -99,6 +100,9 @@ impl Validator {
         let mut passage = Passage { call, plan: Plan::default(), site, thread };
         let (verdict, gates) = self.check(&mut passage);
         self.report_for(&mut passage);
+        if verdict.is_ok() {
+            self.look_at_kernels(call, site);
+        }
 
         let origin = Origin { function: passage.call.function, site };
         let (outcome, event) = match verdict {

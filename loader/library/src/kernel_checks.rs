@@ -1,8 +1,9 @@
 //! Joins the CPU device's checked kernels to the validator's settings and reports.
 
+use cloison_api::Handle;
 use cloison_device::check::{self, Checks};
-use cloison_device::{Listener, Observer};
-use cloison_layers::{Finding, Rule, Site, is_checked};
+use cloison_device::{Listener, Observer, find_forbidden};
+use cloison_layers::{BuiltIn, Finding, Rule, is_checked};
 
 /// Turns on the checks that validation asks for. Call this once the layers are installed.
 pub fn connect() {
@@ -22,13 +23,15 @@ pub fn connect() {
         uninitialised: is_checked(KernelUninitialised),
         division: is_checked(KernelDivisionByZero),
     };
-    if checks != Checks::default() {
+    let checking_platform = (checks != Checks::default()).then(|| {
         cloison_device::check_kernels(Observer { checks, listen });
-    }
+        cloison_device::platform().addr()
+    });
+    cloison_layers::lend_built_in(BuiltIn { find_forbidden, checking_platform });
 }
 
 fn listen() -> Listener {
-    let enqueue = Site::capture();
+    let enqueue = cloison_layers::latest_enqueue();
     Box::new(move |kernel, found: &check::Finding, excerpt| {
         let Some(rule) = Rule::from_id(&format!("kernel/{}", found.rule.name())) else { return };
         let message = format!("in kernel '{kernel}', {}", found.message);

@@ -158,7 +158,7 @@ impl Generator {
 
     /// An integer of any scalar type, mostly made of ids.
     fn small(&mut self) -> Node {
-        let uniform = ["n", "u0", "u1", "items", "get_work_dim()", "get_global_size(u1 % 4)"];
+        let uniform = ["n", "u0", "u1", "items", "get_work_dim()", "get_global_size(u1 % 3)"];
         let of_groups = ["get_group_id(0)", "get_group_id(1)", "get_num_groups(0)", "members"];
         let varying = ["ix", "ux", "sx", "iy", "id", "h", "get_global_id(0)", "get_global_id(1)"];
         let in_groups = ["lid", "get_local_id(0)", "get_local_id(1)", "get_sub_group_local_id()"];

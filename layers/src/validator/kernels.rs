@@ -1,0 +1,81 @@
+//! What validation says about kernels on any vendor. It asks the vendor, so no lock is held.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cloison_api::*;
+
+use super::Validator;
+use crate::call::Call;
+use crate::vendor::Info;
+use crate::{Finding, Rule, Site, memory};
+
+/// What the library around the layers lends them of its CPU device.
+pub struct BuiltIn {
+    /// Gives a message and an excerpt for each thing in a source that OpenCL C forbids.
+    pub find_forbidden: fn(source: &[u8], options: &str) -> Vec<(String, String)>,
+    /// If kernels are to be checked, the address of the only platform that does it.
+    pub checking_platform: Option<usize>,
+}
+
+static BUILT_IN: OnceLock<BuiltIn> = OnceLock::new();
+
+pub fn lend_built_in(built_in: BuiltIn) {
+    BUILT_IN.get_or_init(|| built_in);
+}
+
+thread_local!(static LATEST_ENQUEUE: Cell<Site> = const { Cell::new(Site::UNKNOWN) });
+
+/// Where the application made this thread's latest launch of a checked kernel.
+pub fn latest_enqueue() -> Site {
+    LATEST_ENQUEUE.get()
+}
+
+impl Validator {
+    /// For a call whose handles are sound.
+    pub(super) fn look_at_kernels(&self, call: &Call, site: Site) {
+        use Function::*;
+        match (call.function, BUILT_IN.get()) {
+            (clBuildProgram | clCompileProgram, Some(it))
+                if self.is_checking(Rule::ForbiddenSource) =>
+            {
+                let source = Info(clGetProgramInfo, [call.word(0)]).list::<u8>(CL_PROGRAM_SOURCE);
+                let options = memory::read_text(call.word(3)).unwrap_or_default();
+                for (message, excerpt) in (it.find_forbidden)(&source, &options) {
+                    // The place keeps the findings of one build apart.
+                    let place = excerpt.split(": ").next().unwrap_or_default().to_owned();
+                    let finding = Finding::new(Rule::ForbiddenSource, call.name(), message);
+                    self.report(Finding {
+                        excerpt: Some(excerpt),
+                        ..finding.at(site).about(place)
+                    });
+                }
+            }
+            (
+                clEnqueueNDRangeKernel | clEnqueueTask,
+                Some(BuiltIn { checking_platform: Some(it), .. }),
+            ) => {
+                LATEST_ENQUEUE.set(site);
+                tell_if_unchecked(call.word(0), *it);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn tell_if_unchecked(queue: usize, checking_platform: usize) {
+    static TOLD: AtomicBool = AtomicBool::new(false);
+    let device = Info(Function::clGetCommandQueueInfo, [queue]).value::<usize>(CL_QUEUE_DEVICE);
+    let Some(device) = device.map(|device| Info(Function::clGetDeviceInfo, [device])) else {
+        return;
+    };
+    if device.value(CL_DEVICE_PLATFORM) != Some(checking_platform) && !TOLD.swap(true, Relaxed) {
+        cloison_os::stderr::warn(format_args!(
+            "kernels on {} are not checked: only the built-in device, not isolated, can do that. \
+             `cloison run --cpu` puts the program on it",
+            device.text(CL_DEVICE_NAME).unwrap_or_default()
+        ));
+    }
+}
