@@ -269,7 +269,7 @@ fn check_stored_forms(module: &Module) -> Result<(), String> {
 fn lower(case: &Case, prepared: &Prepared, target: &Target) -> BTreeMap<[u64; 3], Lowered> {
     let NdRange { global_size, offset, .. } = case.range;
     let largest_id = (0..3).map(|d| offset[d] + global_size[d]).max().unwrap_or(0);
-    let largest_buffer = if case.n % 4 == 0 { u64::MAX } else { 1 << 20 };
+    let largest_buffer = if case.n.is_multiple_of(4) { u64::MAX } else { 1 << 20 };
     let last = case.range.num_groups().map(|count| count - 1);
     let mut variants = BTreeMap::new();
     for corner in 0..8 {

@@ -106,8 +106,8 @@ impl Work {
             Kind::Nothing => {}
             // SAFETY: the promise made to `Work::transfer`.
             Kind::Transfer(transfer) => unsafe { transfer.run(units) },
-            // SAFETY: the promise made to `Work::kernel`.
             Kind::Kernel(launch, _) => {
+                // SAFETY: the promise made to `Work::kernel`.
                 with_scratch(|scratch| unsafe { launch.run(units, scratch) })?
             }
             Kind::Host(function) => {

@@ -12,10 +12,13 @@ use crate::call::Call;
 use crate::vendor::Info;
 use crate::{Finding, Rule, Site, memory};
 
+/// Messages, each with its excerpt of the source.
+type Faults = Vec<(String, String)>;
+
 /// What the library around the layers lends them of its CPU device.
 pub struct BuiltIn {
-    /// Gives a message and an excerpt for each thing in a source that OpenCL C forbids.
-    pub find_forbidden: fn(source: &[u8], options: &str) -> Vec<(String, String)>,
+    /// Finds what in a source OpenCL C forbids.
+    pub find_forbidden: fn(source: &[u8], options: &str) -> Faults,
     /// If kernels are to be checked, the address of the only platform that does it.
     pub checking_platform: Option<usize>,
 }
