@@ -237,7 +237,9 @@ impl Suite {
             };
             let mut artefacts = vec![("LLVM", LLVM.compile(&self.b.func, &machine))];
             if self.streams {
-                artefacts.push(("LLVM streaming", LLVM.compile_streaming(&self.b.func, &machine)));
+                let streaming = LLVM.compile_streaming(&self.b.func, &machine);
+                assert_eq!(streaming != artefacts[0].1, machine.is_x86(), "{machine:?}");
+                artefacts.push(("LLVM streaming", streaming));
             }
             if machine.is_x86() == host.is_x86() {
                 for (name, allocator) in [
