@@ -71,6 +71,7 @@ impl Device {
         require(self.can_be_partitioned(), CL_INVALID_VALUE)?;
         match *properties {
             [CL_DEVICE_PARTITION_EQUALLY, each, 0] if each > 0 => {
+                require(each as usize <= units, CL_INVALID_DEVICE_PARTITION_COUNT)?;
                 require((each as usize) < units, CL_DEVICE_PARTITION_FAILED)?;
                 Ok(vec![each as usize; units / each as usize])
             }

@@ -125,6 +125,12 @@ impl Event {
         }
     }
 
+    fn stamp(&self, status: cl_int) {
+        if let Some(times) = &self.times {
+            times[status as usize].store(now(), Relaxed);
+        }
+    }
+
     /// Moves on to `CL_SUBMITTED` or `CL_RUNNING`.
     pub fn advance(&self, status: cl_int) {
         self.change(status, |_| ());
@@ -137,9 +143,7 @@ impl Event {
         if self.has_ended() {
             return None;
         }
-        if let Some(times) = &self.times {
-            times[status.max(CL_COMPLETE) as usize].store(now(), Relaxed);
-        }
+        self.stamp(status.max(CL_COMPLETE));
         let posted = links.post_callbacks(status);
         self.status.store(status.cast_unsigned(), SeqCst);
         let result = then(&mut links);
@@ -161,10 +165,9 @@ impl Event {
 
     /// Records the run of a command that no other thread knows of yet.
     pub(super) fn record<T>(&self, run: impl FnOnce() -> ClResult<T>) -> ClResult<T> {
+        self.stamp(CL_RUNNING);
         let result = run()?;
-        if let Some(times) = &self.times {
-            times[CL_COMPLETE as usize].store(now(), Relaxed);
-        }
+        self.stamp(CL_COMPLETE);
         self.status.store(CL_COMPLETE.cast_unsigned(), Relaxed);
         Ok(result)
     }
