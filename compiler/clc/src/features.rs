@@ -19,7 +19,6 @@ pub const EXTENSIONS: &[&str] = &[
     "cl_khr_subgroup_rotate",
     "cl_khr_subgroup_shuffle",
     "cl_khr_subgroup_shuffle_relative",
-    "cl_khr_subgroups",
 ];
 
 /// Optional features of OpenCL C 3.0.
