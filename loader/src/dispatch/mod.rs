@@ -65,10 +65,9 @@ unsafe fn table_of(object: *mut c_void) -> Option<*const usize> {
         if words.is_null() || (*words).is_null() {
             return unusual();
         }
-        if **words != CL_ICD2_TAG_KHR {
-            return Some(*words);
-        }
-        if (*words.add(1)).is_null() { unusual() } else { Some(*words.add(1)) }
+        // An index and not a branch, so that neither kind of vendor pays for a jump.
+        let table = *words.add(usize::from(**words == CL_ICD2_TAG_KHR));
+        if table.is_null() { unusual() } else { Some(table) }
     }
 }
 
