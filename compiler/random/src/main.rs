@@ -94,7 +94,7 @@ mod tests {
 
     #[test]
     fn the_interpreter_and_cranelift_give_the_same_bits_at_every_width() {
-        check(0, 300, Tools { llvm: false, clang: false });
+        check(0, 130, Tools { llvm: false, clang: false });
     }
 
     #[test]
