@@ -93,6 +93,8 @@ fn constants_and_structs_are_those_of_the_headers() {
         "CL_ICDL_",
         "UNLOADABLE",
         "HANDLE_LIST",
+        "_ADDRESS_EXT",
+        "DEVICE_PTRS_EXT",
     ];
     let output = run("constants", &code);
     let unknown = output.lines().filter(|name| !newer.iter().any(|part| name.contains(part)));
