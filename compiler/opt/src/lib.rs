@@ -15,6 +15,7 @@ mod interface;
 mod plan;
 mod prepare;
 mod scalar;
+mod spin;
 mod sum;
 mod vector;
 

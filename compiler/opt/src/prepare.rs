@@ -1,14 +1,15 @@
 //! The part of a kernel's compilation that depends on neither the target nor the launch.
 
 use cloison_ir::abi::{ArgLayout, DataLayout, MAX_ALIGN};
-use cloison_ir::{ArgKind, Function, GlobalId, HostFn, Kernel, Module, Op, Query, Space, Value};
+use cloison_ir::{ArgKind, Function, GlobalId, HostFn, Kernel, Module, Op, Query, Space};
 use rustc_hash::FxHashMap;
 
-use crate::flow::Structure;
+use crate::flow::canonicalise;
 use crate::scalar::{
     Knowledge, convert_branches, gains_from_distinct_params, hoist_invariants, inline,
     keep_in_registers, promote_slots, simplify, unroll,
 };
+use crate::spin::may_spin;
 use crate::{Error, Facts, Geometry, Lowered, MAX_PRIVATE_BYTES, Plan, Target, check, group};
 
 /// Each round can expose more: a promoted pointer frees another slot, an unrolled loop an array.
@@ -56,7 +57,7 @@ pub fn prepare(
     let mut function = inline(module, kernel.function, knowledge)?;
     optimise(&mut function, module, knowledge);
 
-    let mut facts = survey(&function);
+    let mut facts = survey(&mut function);
     if facts.private_bytes > MAX_PRIVATE_BYTES {
         return Err(Error::PrivateMemory { needed: facts.private_bytes, limit: MAX_PRIVATE_BYTES });
     }
@@ -105,8 +106,9 @@ pub(crate) fn optimise(func: &mut Function, module: &Module, knowledge: Knowledg
     }
 }
 
-fn survey(func: &Function) -> Facts {
-    let structure = Structure::of(func);
+fn survey(func: &mut Function) -> Facts {
+    let structure = canonicalise(func);
+    let func = &*func;
     let mut facts = Facts {
         has_loops: !structure.loops.is_empty(),
         may_spin: may_spin(func, &structure),
@@ -137,41 +139,6 @@ fn survey(func: &Function) -> Facts {
     }
     facts.sees_groups |= facts.has_barriers || facts.uses_sub_groups;
     facts
-}
-
-/// Whether a loop branches on what it reads atomically. In a vector, a work-item that holds a lock
-/// would wait for ever at the loop's exit for its neighbours, which wait for the lock.
-fn may_spin(func: &Function, structure: &Structure) -> bool {
-    let in_loops = || {
-        structure
-            .order
-            .iter()
-            .filter(|&&block| structure.depth(block) > 0)
-            .map(|&block| &func.blocks[block])
-    };
-    let is_source = |value: Value| match func.op(value) {
-        Op::Load(access) => access.volatile && access.space != Space::Private,
-        op => matches!(op, Op::Atomic(..)),
-    };
-    let mut tainted = func.values.table(false);
-    let mut changed = in_loops().any(|block| block.insts.iter().any(|&inst| is_source(inst)));
-    while std::mem::take(&mut changed) {
-        for block in in_loops() {
-            for &inst in &block.insts {
-                tainted[inst] =
-                    is_source(inst) || func.values[inst].args.iter().any(|&arg| tainted[arg]);
-            }
-            if block.terminator.operand().is_some_and(|condition| tainted[condition]) {
-                return true;
-            }
-            for edge in block.terminator.edges() {
-                for (&param, &arg) in func.blocks[edge.target].params.iter().zip(&edge.args) {
-                    changed |= tainted[arg] && !std::mem::replace(&mut tainted[param], true);
-                }
-            }
-        }
-    }
-    false
 }
 
 impl Prepared {

@@ -56,6 +56,26 @@ fn a_lock_keeps_work_items_apart() {
 }
 
 #[test]
+fn a_lock_is_recognised_behind_a_flag_or_a_break() {
+    let waits = [
+        "for (int held = 0; !held;) if (!atomic_cmpxchg(out, 0, 1)) out[2] = 1, held = 1;",
+        "for (;;) if (!atomic_cmpxchg(out, 0, 1)) { out[2] = 1; if (in[i] >= 0) break; }",
+    ];
+    for wait in waits {
+        let case = Case::new(&format!("{wait} out[1] += i; atomic_xchg(out, 0);"));
+        assert_remark(&case.check(), "waits on an atomic");
+    }
+}
+
+#[test]
+fn appending_in_a_loop_is_no_wait() {
+    let body = "for (int k = 0; k < n; k++) if (in[i + k] < 9 && atomic_inc(out) < 1000000) out[1 + i] += k;";
+    let case = Case::new(body);
+    assert!(!case.prepared.facts.may_spin);
+    case.check();
+}
+
+#[test]
 fn counters_keep_their_stride_across_barriers() {
     let body = "local int tile[64]; int sum = 0;
                 for (int at = i, round = 0; round < n / 20; round++, at += 192) {
