@@ -19,3 +19,18 @@ pub const BUILT: &[(&str, &str, &str)] = &[
     ("cloison-host", "libexec", "cloison-host"),
     ("cloison-audit", "libexec", "libcloison_audit.so"),
 ];
+
+pub const LOADER_DLL: &str = "OpenCL.dll";
+/// One file, under the names that MinGW and Microsoft's linker look for.
+pub const IMPORT_LIBRARIES: [&str; 2] = ["libOpenCL.dll.a", "OpenCL.lib"];
+
+/// Windows looks for libraries beside the program, so all of these share a folder.
+pub const BUILT_FOR_WINDOWS: &[(&str, &str, &str)] = &[
+    ("cloison", "bin", "cloison.exe"),
+    ("cloison-icd", "bin", "cloison_icd.dll"),
+    ("cloison-layers-plugin", "bin", "cloison_layers.dll"),
+    ("cloison-watcher", "bin", "cloison_watcher.dll"),
+    ("cloison-llvm", "bin", "cloison-llvm.exe"),
+    ("cloison-probe", "bin", "cloison-probe.exe"),
+    ("cloison-host", "bin", "cloison-host.exe"),
+];

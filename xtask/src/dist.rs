@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use crate::artefacts::*;
+use crate::cross::{self, Target};
 use crate::{link, shell};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,38 +18,60 @@ pub enum Profile {
 
 impl Profile {
     pub fn default_prefix(self) -> PathBuf {
-        shell::target().join(if self == Self::Dev { "dist-dev" } else { "dist" })
+        self.prefix_for(None)
     }
 
-    fn build_folder(self) -> PathBuf {
-        shell::target().join(if self == Self::Dev { "debug" } else { "release" })
+    pub fn prefix_for(self, target: Option<Target>) -> PathBuf {
+        folder_of(target).join(if self == Self::Dev { "dist-dev" } else { "dist" })
+    }
+
+    fn build_folder(self, target: Option<Target>) -> PathBuf {
+        folder_of(target).join(if self == Self::Dev { "debug" } else { "release" })
     }
 }
 
+fn folder_of(target: Option<Target>) -> PathBuf {
+    target.map_or_else(shell::target, |target| shell::target().join(target.triple()))
+}
+
 pub fn build(profile: Profile, prefix: &Path) -> Result<()> {
-    let mut cargo = shell::cargo();
-    cargo.arg("build").args((profile == Profile::Release).then_some("--release"));
-    for package in BUILT.iter().map(|(package, ..)| *package).chain([LOADER_PACKAGE]) {
+    build_for(None, profile, prefix)
+}
+
+/// Builds for another system, or with `None` for this one.
+pub fn build_for(target: Option<Target>, profile: Profile, prefix: &Path) -> Result<()> {
+    let is_windows = target == Some(Target::Windows);
+    let files = if is_windows { BUILT_FOR_WINDOWS } else { BUILT };
+    let mut cargo = cross::cargo_for(target, "build")?;
+    cargo.args((profile == Profile::Release).then_some("--release"));
+    for package in files.iter().map(|(package, ..)| *package).chain([LOADER_PACKAGE]) {
         cargo.args(["--package", package]);
     }
     shell::run(&mut cargo)?;
 
-    let built = profile.build_folder();
+    let built = profile.build_folder(target);
     let lock = File::create(built.join("dist.lock"))?;
     lock.lock()?;
+    for (_, folder, file) in files {
+        copy(&built.join(file), &prefix.join(folder).join(file))?;
+    }
 
-    let (archive, loader) = (built.join(LOADER_ARCHIVE), built.join(LOADER_FILE));
+    let archive = built.join(LOADER_ARCHIVE);
     // This program holds the link options, so it is an input too.
     let linker_changed = std::env::current_exe().ok().and_then(|path| modified(&path).ok());
     let inputs_changed = modified(&archive)?.max(linker_changed.unwrap_or(SystemTime::UNIX_EPOCH));
-    refresh(&loader, inputs_changed, |draft| link::loader(&archive, draft))?;
-
-    for (_, folder, file) in BUILT {
-        copy(&built.join(file), &prefix.join(folder).join(file))?;
+    if is_windows {
+        let (loader, imports) = (built.join(LOADER_DLL), built.join(IMPORT_LIBRARIES[0]));
+        refresh(&loader, inputs_changed, |draft| link::dll(&archive, draft, &imports))?;
+        copy(&loader, &prefix.join("bin").join(LOADER_DLL))?;
+        IMPORT_LIBRARIES.iter().try_for_each(|name| copy(&imports, &prefix.join("lib").join(name)))
+    } else {
+        let loader = built.join(LOADER_FILE);
+        refresh(&loader, inputs_changed, |draft| link::loader(target, &archive, draft))?;
+        copy(&loader, &prefix.join("lib").join(LOADER_FILE))?;
+        symlink(LOADER_FILE, &prefix.join("lib").join(LOADER_SONAME))?;
+        symlink(LOADER_SONAME, &prefix.join("lib").join(LOADER_LINK_NAME))
     }
-    copy(&loader, &prefix.join("lib").join(LOADER_FILE))?;
-    symlink(LOADER_FILE, &prefix.join("lib").join(LOADER_SONAME))?;
-    symlink(LOADER_SONAME, &prefix.join("lib").join(LOADER_LINK_NAME))
 }
 
 fn modified(path: &Path) -> Result<SystemTime> {

@@ -1,4 +1,4 @@
-//! Linking `libOpenCL.so.1`.
+//! Linking `libOpenCL.so.1` and `OpenCL.dll`.
 //!
 //! Programs ask for symbols by version, such as `clFinish@OPENCL_1.0`. rustc gives a `cdylib` a
 //! version script of its own, which cannot be combined with named versions, so the C compiler links
@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use cloison_api::ENTRY_POINTS;
 
-use crate::artefacts::LOADER_SONAME;
+use crate::artefacts::{LOADER_DLL, LOADER_SONAME};
+use crate::cross::Target;
 use crate::shell;
 
 const OPTIONS: &[&str] = &[
@@ -25,11 +26,15 @@ const OPTIONS: &[&str] = &[
 
 const SYSTEM_LIBRARIES: &[&str] = &["-lgcc_s", "-lutil", "-lrt", "-lpthread", "-lm", "-ldl", "-lc"];
 
-pub fn loader(archive: &Path, output: &Path) -> Result<()> {
+const WINDOWS_LIBRARIES: &[&str] =
+    &["-lkernel32", "-ladvapi32", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp", "-static"];
+
+pub fn loader(target: Option<Target>, archive: &Path, output: &Path) -> Result<()> {
     let script = archive.with_extension("map");
     std::fs::write(&script, version_script())?;
 
-    let mut cc = shell::tool("CC", "cc");
+    let mut cc =
+        target.map_or_else(|| shell::tool("CC", "cc"), |it| shell::command(it.c_compiler()));
     if let Some(folder) = bundled_lld() {
         cc.arg("-B").arg(folder).arg("-fuse-ld=lld");
     }
@@ -40,6 +45,20 @@ pub fn loader(archive: &Path, output: &Path) -> Result<()> {
         cc.args(["-u", name]);
     }
     shell::run(cc.arg(archive).args(SYSTEM_LIBRARIES))
+}
+
+/// Links `OpenCL.dll`, and writes its import library.
+pub fn dll(archive: &Path, output: &Path, imports: &Path) -> Result<()> {
+    let exported = ENTRY_POINTS.iter().filter(|entry| entry.exported_on_windows);
+    let names: Vec<_> = exported.map(|entry| entry.name).collect();
+    let definitions = archive.with_extension("def");
+    std::fs::write(&definitions, format!("LIBRARY {LOADER_DLL}\nEXPORTS\n{}\n", names.join("\n")))?;
+
+    let mut cc = shell::command(Target::Windows.c_compiler());
+    cc.args(["-shared", "-o"]).arg(output).arg(definitions);
+    cc.arg("-Wl,--gc-sections,--strip-debug,--dynamicbase,--high-entropy-va,--nxcompat");
+    cc.args(["-Xlinker", "--out-implib", "-Xlinker"]).arg(imports);
+    shell::run(cc.arg(archive).args(WINDOWS_LIBRARIES))
 }
 
 /// Where rustup's toolchains keep a linker that is several times faster than the system's.

@@ -3,6 +3,7 @@
 
 mod artefacts;
 mod checks;
+mod cross;
 mod dist;
 mod install;
 mod link;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
+use cross::Target;
 use dist::Profile;
 use install::Destination;
 
@@ -22,6 +24,8 @@ const USAGE: &str = "\
 usage: cargo xtask TASK
 
   dist [--dev] [--out DIR]   build a relocatable prefix in target/dist (target/dist-dev with --dev)
+  dist --target TARGET ...   the same for aarch64 or windows, in target/TRIPLE
+  cross TARGET [COMMAND...]  run a cargo command for a target, or name the script that runs programs
   demo                       build everything and run a kernel through libOpenCL.so.1
   test [ARGUMENT...]         install what the tests need, and run them; arguments go to cargo test
   lint                       check the formatting and lints of the Rust, C, shell and Python
@@ -42,9 +46,11 @@ fn task(arguments: &[&str]) -> Result<()> {
         ["dist", rest @ ..] => {
             let (dev, rest): (Vec<&str>, Vec<&str>) = rest.iter().partition(|it| **it == "--dev");
             let profile = if dev.is_empty() { Profile::Release } else { Profile::Dev };
-            let [out] = options(&rest, ["--out"])?;
-            dist::build(profile, &out.unwrap_or_else(|| profile.default_prefix()))
+            let [out, target] = options(&rest, ["--out", "--target"])?;
+            let target = target.map(|it| Target::named(&it.to_string_lossy())).transpose()?;
+            dist::build_for(target, profile, &out.unwrap_or_else(|| profile.prefix_for(target)))
         }
+        ["cross", target, rest @ ..] => cross::task(Target::named(target)?, rest),
         ["demo"] => checks::demo(),
         ["test", rest @ ..] => checks::test(rest),
         ["lint"] => checks::lint(),
