@@ -3,24 +3,28 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-/// Whether this process has more rights than the user who started it (set-user-ID, set-group-ID or
-/// file capabilities). Its environment is then that user's input, and is not obeyed.
-pub fn is_privileged() -> bool {
-    // SAFETY: getauxval only reads the auxiliary vector.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+pub use crate::system::env::is_privileged;
+use crate::system::env::{obeys_choices, obeys_path_in};
+
+fn read(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| obeys_choices() && !value.is_empty())
 }
 
-/// A variable's value; `None` if it is unset or empty, or if the process is privileged.
+/// A variable that names a file to load or to write; `None` if it is unset or empty, or if the
+/// process is privileged.
 pub fn var_os(name: &str) -> Option<OsString> {
-    if is_privileged() {
-        return None;
-    }
-    std::env::var_os(name).filter(|value| !value.is_empty())
+    read(name).filter(|_| obeys_path_in(name))
 }
 
-/// [`var_os`] as text. Bytes that are not UTF-8 become replacement characters.
+/// A variable that only makes a choice, which an elevated process on Windows obeys too. Bytes that
+/// are not UTF-8 become replacement characters.
 pub fn var(name: &str) -> Option<String> {
-    var_os(name).map(|value| value.to_string_lossy().into_owned())
+    read(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+/// Whether [`var`] gives a value that [`var_os`] does not, and that must not be taken for a path.
+pub fn is_withheld(name: &str) -> bool {
+    read(name).is_some() && !obeys_path_in(name)
 }
 
 /// The entries of a variable that is a list like `PATH`, without the empty ones.
@@ -31,7 +35,7 @@ pub fn paths(name: &str) -> Vec<PathBuf> {
 
 /// The names that the running program goes by: its executable's and the one it was started under.
 pub fn application_names() -> Vec<String> {
-    let started_as = std::env::args_os().next().filter(|_| !is_privileged()).map(PathBuf::from);
+    let started_as = std::env::args_os().next().filter(|_| obeys_choices()).map(PathBuf::from);
     let mut names: Vec<String> = [std::env::current_exe().ok(), started_as]
         .iter()
         .filter_map(|path| Some(path.as_ref()?.file_name()?.to_string_lossy().into_owned()))

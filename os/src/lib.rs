@@ -1,26 +1,25 @@
 //! What Cloison needs from the operating system.
 //!
-//! No other crate calls the system directly. Only Linux is implemented; the interfaces avoid its
-//! types wherever another system could not follow.
+//! No other crate calls the system directly. `unix` and `windows` offer the same interface; the
+//! modules beside them hold what the two have in common.
 
-pub mod conditions;
 pub mod dirs;
 pub mod env;
-pub mod executable;
-pub mod files;
-pub mod fork;
 pub mod helper;
-pub mod inspect;
-pub mod launch;
-pub mod layout;
-pub mod machine;
 pub mod modules;
-pub mod pages;
 pub mod panic;
-pub mod process;
-pub mod search;
-pub mod shared_memory;
-pub mod signals;
 pub mod stderr;
-pub mod stdout;
-pub mod threads;
+
+#[cfg(unix)]
+mod unix;
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+use windows as system;
+
+pub use system::{
+    conditions, executable, files, fork, inspect, launch, layout, machine, pages, process, search,
+    shared_memory, signals, stdout, threads,
+};

@@ -8,7 +8,7 @@ use std::{fmt, io};
 
 use cloison_api::cl_platform_id;
 use cloison_os::helper::{Channel, Command, Helper, Output, wait_for_any};
-use cloison_os::shared_memory::{SharedMemory, nameless_file};
+use cloison_os::shared_memory::SharedMemory;
 
 use crate::client::{Connection, Link};
 use crate::wire::{Control, Notice, VERSION};
@@ -101,7 +101,7 @@ pub fn launch(spec: &HostSpec) -> Result<Starting, StartError> {
         Driver::BuiltIn => cloison_os::layout::library("libcloison_icd.so")
             .ok_or_else(|| io::Error::other("libcloison_icd.so is not installed"))?,
     };
-    let printed = nameless_file()?;
+    let printed = cloison_os::files::anonymous()?;
     let mut command = Command::new(&spec.executable);
     command.arg(VERSION).arg(library);
     command.stdout(Output::File(printed.try_clone()?)).stderr(Output::Inherit);

@@ -70,7 +70,7 @@ fn find(usual: &str, name: &str) -> Option<PathBuf> {
         &[".", &private, "../lib64/cloison", &multiarch, "../lib64", usual, ".."]
     };
     // A library copied to /tmp/x must not run what a stranger put in /tmp/libexec.
-    let trusted = [0, crate::dirs::effective_user(), fs::metadata(&own).ok()?.uid()];
+    let trusted = [0, super::dirs::effective_user(), fs::metadata(&own).ok()?.uid()];
     folders.iter().find_map(|folder| {
         let folder = own.parent()?.join(folder);
         let file = fs::metadata(folder.join(name)).ok()?;

@@ -19,7 +19,7 @@ pub fn hash_circumstances(hasher: &mut impl Hasher) {
     let mut groups = [0; 256];
     // SAFETY: the count is the array's.
     unsafe { (libc::getgroups(256, groups.as_mut_ptr()), libc::getegid()) }.hash(hasher);
-    (groups, crate::dirs::effective_user()).hash(hasher);
+    (groups, super::dirs::effective_user()).hash(hasher);
 }
 
 /// How long a process has been ready to run and has had to wait for a processor.

@@ -4,6 +4,7 @@
 //! `exec`. So such a child starts the program and exits. It borrows our memory as after `vfork`, so
 //! the cost does not grow with the application, and no `atfork` handler runs.
 
+use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, c_char, c_int, c_void};
 use std::fs::File;
 use std::io;
@@ -70,7 +71,9 @@ struct Plan {
 pub(super) fn detached(command: &Command, channel: OwnedFd, lifeline: OwnedFd) -> io::Result<()> {
     let program: &OsStr = command.program.as_ref();
     let arguments = [program].into_iter().chain(command.arguments.iter().map(AsRef::as_ref));
-    let assignments = command.environment.iter();
+    let inherited = std::env::vars_os().filter(|_| !crate::env::is_privileged());
+    let environment: BTreeMap<_, _> = inherited.chain(command.environment.clone()).collect();
+    let assignments = environment.iter();
     let plan = Plan {
         arguments: Strings::new(arguments.map(|it| it.as_bytes().to_vec()))?,
         environment: Strings::new(

@@ -7,6 +7,8 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use super::check;
+
 /// The same for every path that leads to one file.
 pub type Identity = (u64, u64);
 
@@ -20,14 +22,14 @@ pub fn stamp(path: &Path) -> Option<[u64; 5]> {
     Some([it.ino(), it.len(), it.mode().into(), it.ctime() as u64, it.ctime_nsec() as u64])
 }
 
-/// An empty file that has no name and needs no folder.
+/// An empty file that has no name, needs no folder and is not inherited.
 pub fn anonymous() -> io::Result<File> {
-    // SAFETY: the name is terminated, and a new descriptor has no other owner.
+    let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
+    // SAFETY: the name is a C string, and nobody else owns the new descriptors.
     unsafe {
-        match libc::memfd_create(c"cloison".as_ptr(), libc::MFD_CLOEXEC) {
-            -1 => Err(io::Error::last_os_error()),
-            descriptor => Ok(File::from_raw_fd(descriptor)),
-        }
+        let first = File::from_raw_fd(check(libc::memfd_create(c"cloison".as_ptr(), flags))?);
+        // It must not stand in for a standard descriptor that the application has closed.
+        Ok(File::from_raw_fd(check(libc::fcntl(first.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 3))?))
     }
 }
 

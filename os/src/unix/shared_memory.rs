@@ -8,6 +8,7 @@ use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
+use super::check;
 use crate::helper::Channel;
 
 /// A mapping of nameless memory. Another process may change its bytes at any moment, so they are
@@ -21,11 +22,8 @@ pub struct SharedMemory {
 impl SharedMemory {
     /// Makes `size` zeroed bytes, and passes them with `tag` to the other end of `channel`.
     pub fn share(size: usize, tag: u32, channel: &Channel) -> io::Result<Self> {
-        let file = nameless_file()?;
-        if size as u64 > file_size_limit() {
-            // Trying would raise SIGXFSZ.
-            return Err(ErrorKind::FileTooLarge.into());
-        }
+        super::dirs::check_file_size(size)?;
+        let file = super::files::anonymous()?;
         file.set_len(size as u64)?;
         // If the other side could shrink the file, our next access would raise SIGBUS.
         // SAFETY: the descriptor is open.
@@ -65,17 +63,7 @@ impl Drop for SharedMemory {
     }
 }
 
-/// A file in memory, which has no name and is not inherited.
-pub fn nameless_file() -> io::Result<File> {
-    let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-    // SAFETY: the name is a C string, and nobody else owns the new descriptors.
-    unsafe {
-        let first = File::from_raw_fd(check(libc::memfd_create(c"cloison".as_ptr(), flags))?);
-        // It must not stand in for a standard descriptor that the application has closed.
-        Ok(File::from_raw_fd(check(libc::fcntl(first.as_raw_fd(), libc::F_DUPFD_CLOEXEC, 3))?))
-    }
-}
-
+/// The unit of [`claim_pages`].
 pub fn page_size() -> usize {
     // SAFETY: sysconf takes only an integer.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
@@ -129,17 +117,6 @@ unsafe fn map(hint: usize, size: usize, flags: i32, descriptor: RawFd) -> io::Re
         libc::MAP_FAILED => Err(io::Error::last_os_error()),
         address => Ok(address as usize),
     }
-}
-
-fn file_size_limit() -> u64 {
-    let mut limit = libc::rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
-    // SAFETY: the pointer is to a live local.
-    unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &mut limit) };
-    limit.rlim_cur
-}
-
-fn check(result: i32) -> io::Result<i32> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 /// Sends or receives a tag, with room for one descriptor beside it, and returns the descriptor.

@@ -1,25 +1,16 @@
-//! Helper processes that the application never notices.
-//!
-//! The application calls [`Command::spawn`]; the helper's `main` begins with [`enter`]. Each then
-//! has one end of a private, unnamed [`Channel`]. A helper is not the application's child, so it
-//! raises no `SIGCHLD` and is never returned by `wait()`. It inherits no descriptor but the standard
-//! ones, gets no signal from the terminal, and is killed when its [`Helper`] is dropped or the
-//! application ends, however it ends.
+//! Helpers that are not the application's children, so that they raise no `SIGCHLD`, are never
+//! returned by `wait()` and get no signal from the terminal.
 
 mod keeper;
 mod launch;
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::fmt;
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::helper::{Command, Exit, Output, START_LIMIT};
 pub use keeper::enter;
 
 /// A byte stream between the application and a helper. `write` never raises `SIGPIPE`.
@@ -29,68 +20,7 @@ pub type Channel = UnixStream;
 const CHANNEL_FD: RawFd = 3;
 const LIFELINE_FD: RawFd = 4;
 
-/// How long a helper may take to reach [`enter`].
-const START_LIMIT: Duration = Duration::from_secs(60);
-
-/// Where a helper's standard output or error goes.
-#[derive(Debug, Default)]
-pub enum Output {
-    #[default]
-    Discard,
-    /// To the application's own.
-    Inherit,
-    File(File),
-}
-
-/// A helper to be started.
-#[derive(Debug)]
-pub struct Command {
-    program: PathBuf,
-    arguments: Vec<OsString>,
-    environment: BTreeMap<OsString, OsString>,
-    stdout: Output,
-    stderr: Output,
-}
-
 impl Command {
-    /// `program` is a path, usually from [`crate::layout::helper`]. The helper gets the
-    /// application's environment, or an empty one if the application is privileged.
-    pub fn new(program: impl Into<PathBuf>) -> Self {
-        let inherited = std::env::vars_os().filter(|_| !crate::env::is_privileged());
-        Self {
-            program: program.into(),
-            arguments: Vec::new(),
-            environment: inherited.collect(),
-            stdout: Output::Discard,
-            stderr: Output::Discard,
-        }
-    }
-
-    pub fn arg(&mut self, argument: impl AsRef<OsStr>) -> &mut Self {
-        self.arguments.push(argument.as_ref().into());
-        self
-    }
-
-    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
-        self.environment.insert(name.as_ref().into(), value.as_ref().into());
-        self
-    }
-
-    pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
-        self.environment.remove(name.as_ref());
-        self
-    }
-
-    pub fn stdout(&mut self, output: Output) -> &mut Self {
-        self.stdout = output;
-        self
-    }
-
-    pub fn stderr(&mut self, output: Output) -> &mut Self {
-        self.stderr = output;
-        self
-    }
-
     /// Starts the helper and waits until it has called [`enter`].
     pub fn spawn(&self) -> io::Result<(Helper, Channel)> {
         let (channel, their_channel) = launch::socket_pair()?;
@@ -104,25 +34,6 @@ impl Command {
         };
         let (keeper, id) = (word()?, word()?);
         Ok((Helper { id: id as u32, keeper, lifeline, exit: Mutex::new(None) }, channel))
-    }
-}
-
-/// How a helper ended. It displays as, for instance, `was killed by SIGSEGV`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Code(i32),
-    Signal(i32),
-    /// Something killed the keeper, which would have told.
-    Unknown,
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Code(code) => write!(f, "exited with status {code}"),
-            Self::Signal(signal) => write!(f, "was killed by {}", signal_name(signal)),
-            Self::Unknown => f.write_str("was killed"),
-        }
     }
 }
 

@@ -1,0 +1,79 @@
+//! The XDG folders.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use crate::env;
+
+/// The user's home folder.
+pub fn home() -> Option<PathBuf> {
+    absolute_var("HOME")
+}
+
+fn absolute_var(name: &str) -> Option<PathBuf> {
+    env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+fn user_dir(variable: &str, below_home: &str) -> Option<PathBuf> {
+    let base = absolute_var(variable).or_else(|| Some(home()?.join(below_home)))?;
+    Some(base.join("cloison"))
+}
+
+/// The folders that may hold `cloison.toml`, weakest first: packages', the system's, the user's.
+pub fn config() -> Vec<PathBuf> {
+    let system = ["/usr/share/cloison", "/etc/cloison"].map(PathBuf::from);
+    system.into_iter().chain(user_dir("XDG_CONFIG_HOME", ".config")).collect()
+}
+
+/// Where the caches are, whether or not the folder exists. A privileged process has none.
+pub fn cache_root() -> Option<PathBuf> {
+    user_dir("XDG_CACHE_HOME", ".cache")
+}
+
+/// The folder for one kind of cached data, created if need be.
+///
+/// What is cached gets executed, so this is `None` unless the folder is this user's alone to write.
+pub fn private_cache(kind: &str) -> Option<PathBuf> {
+    let root = cache_root()?;
+    let folder = root.join(kind);
+    if !folder.is_dir() {
+        // Under `sudo -E`, leave nothing of root's in the invoking user's home.
+        let nearest = folder.ancestors().find_map(|path| fs::metadata(path).ok())?;
+        if ![0, effective_user()].contains(&nearest.uid()) && effective_user() == 0 {
+            return None;
+        }
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
+    }
+    (is_private(&root) && is_private(&folder)).then_some(folder)
+}
+
+fn is_private(folder: &Path) -> bool {
+    fs::metadata(folder).is_ok_and(|it| it.uid() == effective_user() && it.mode() & 0o022 == 0)
+}
+
+pub(super) fn effective_user() -> u32 {
+    // SAFETY: geteuid has no preconditions.
+    unsafe { libc::geteuid() }
+}
+
+/// Whether a file that was found in one of [`config`]'s folders may be obeyed. Only their owners can
+/// write to them.
+pub fn is_trusted(_file: &Path) -> bool {
+    true
+}
+
+/// A new file that only this user can read, with room for `size` bytes.
+pub(crate) fn create_private(path: &Path, size: usize) -> io::Result<File> {
+    check_file_size(size)?;
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
+}
+
+/// Going beyond the process's limit would raise `SIGXFSZ`, which ends the application.
+pub(super) fn check_file_size(size: usize) -> io::Result<()> {
+    let mut limit = libc::rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    // SAFETY: the pointer is to a live local.
+    unsafe { libc::getrlimit64(libc::RLIMIT_FSIZE, &mut limit) };
+    if size as u64 > limit.rlim_cur { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(()) }
+}
