@@ -61,11 +61,6 @@ impl Command {
         self
     }
 
-    pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
-        self.environment.remove(name.as_ref());
-        self
-    }
-
     pub fn stdout(&mut self, output: Output) -> &mut Self {
         self.stdout = output;
         self

@@ -83,7 +83,7 @@ impl Llvm {
         }
         let mut command = Command::new(&self.executable);
         // The application's own libraries and tools have no business in the helper.
-        command.env_remove("LD_PRELOAD").env_remove("LD_AUDIT");
+        command.env("LD_PRELOAD", "").env("LD_AUDIT", "");
         if let Some(library) = &self.library {
             command.arg(library);
         }
