@@ -1,10 +1,9 @@
 //! Finds the overload that a declaration such as `vload4(ulong,global float*)` means.
 
-use cloison_clc::{Elem, Param, Pointee, Signature, access_name, image_name, space_name};
-use cloison_ir::{Function, ImageAccess, Space, Type};
+use cloison_clc::{Elem, Param, Pointee, Signature};
+use cloison_ir::{Function, ImageAccess, ImageKind, Space, Type};
 
 use crate::emit::pointer;
-use crate::image::{ACCESSES, KINDS};
 
 pub fn parse(link_name: &str) -> Option<(&str, Vec<Param>)> {
     let (name, list) = link_name.strip_suffix(')')?.split_once('(')?;
@@ -14,12 +13,11 @@ pub fn parse(link_name: &str) -> Option<(&str, Vec<Param>)> {
 fn param(text: &str) -> Option<Param> {
     let (qualifier, name) = text.split_once(' ').unwrap_or(("", text));
     if let Some(target) = name.strip_suffix('*') {
-        let spaces = [Space::Private, Space::Local, Space::Global, Space::Constant, Space::Generic];
-        let space = spaces.into_iter().find(|&space| space_name(space) == qualifier)?;
+        let space = Space::ALL.into_iter().find(|&space| space.keyword() == qualifier)?;
         return Some(pointer(space, pointee(target)?));
     }
-    if let Some(kind) = KINDS.into_iter().find(|&kind| image_name(kind) == name) {
-        let access = ACCESSES.into_iter().find(|&access| access_name(access) == qualifier);
+    if let Some(kind) = ImageKind::from_type_name(name) {
+        let access = ImageAccess::ALL.into_iter().find(|&access| access.keyword() == qualifier);
         return Some(Param::Image(kind, access.unwrap_or(ImageAccess::ReadOnly)));
     }
     match text {

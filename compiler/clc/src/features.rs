@@ -42,4 +42,4 @@ pub const FEATURES: &[&str] = &[
 ];
 
 /// `__OPENCL_VERSION__`: the version that the device reports.
-pub const DEVICE_VERSION: u32 = 300;
+pub const DEVICE_VERSION: u32 = 310;

@@ -114,6 +114,9 @@ impl Lexer {
         let rest = &self.text[self.at..];
         let (kind, length) = scan(rest);
         let symbol = match kind {
+            Tok::Name if rest[..length].contains(&b'\\') => {
+                symbols.intern(&without_escapes(&rest[..length]))
+            }
             Tok::Name | Tok::Number | Tok::Char | Tok::String | Tok::Stray => {
                 symbols.intern(&rest[..length])
             }
@@ -136,10 +139,12 @@ pub fn scan(text: &[u8]) -> (Tok, usize) {
             (Tok::Char, length + 1)
         }
         [b'/', b'*', ..] => (Tok::UnclosedComment, text.len()),
-        [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | 0x80..=0xff, ..] => match name_length(text) {
-            0 => (Tok::Stray, wide_char(text).map_or(1, char::len_utf8)),
-            length => (Tok::Name, length),
-        },
+        [b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | b'\\' | 0x80..=0xff, ..] => {
+            match name_length(text) {
+                0 => (Tok::Stray, wide_char(text).map_or(1, char::len_utf8)),
+                length => (Tok::Name, length),
+            }
+        }
         _ => punctuator(text).unwrap_or((Tok::Stray, 1)),
     }
 }
@@ -153,9 +158,37 @@ fn name_length(text: &[u8]) -> usize {
                 Some(c) if c.is_alphanumeric() => c.len_utf8(),
                 _ => return length,
             },
+            Some(b'\\') if let Some((_, escape)) = escaped_letter(&text[length..]) => escape,
             _ => return length,
         };
     }
+}
+
+/// The letter that a leading `\u00e9` or `\U000000e9` stands for, and the escape's length.
+fn escaped_letter(text: &[u8]) -> Option<(char, usize)> {
+    let digits = match text {
+        [b'\\', b'u', rest @ ..] => rest.get(..4)?,
+        [b'\\', b'U', rest @ ..] => rest.get(..8)?,
+        _ => return None,
+    };
+    let code = digits.iter().try_fold(0, |code, &b| Some(code << 4 | char::from(b).to_digit(16)?));
+    let letter = char::from_u32(code?).filter(|c| !c.is_ascii() && c.is_alphanumeric())?;
+    Some((letter, 2 + digits.len()))
+}
+
+/// A name in UTF-8, so that it is the same name however its letters are written.
+fn without_escapes(mut name: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    while let [first, rest @ ..] = name {
+        name = if let Some((letter, length)) = escaped_letter(name) {
+            plain.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
+            &name[length..]
+        } else {
+            plain.push(*first);
+            rest
+        };
+    }
+    plain
 }
 
 fn wide_char(text: &[u8]) -> Option<char> {

@@ -51,7 +51,7 @@ fn float(text: &[u8], radix: u32, unsuffixed: Elem) -> Result<Number> {
     const INVALID: &str = "invalid floating constant";
     let (text, elem) = match text {
         [body @ .., b'f' | b'F'] => (body, Elem::Float),
-        [body @ .., b'h' | b'H'] => (body, Elem::Half),
+        [body @ .., b'h' | b'H'] | [body @ .., b'f' | b'F', b'1', b'6'] => (body, Elem::Half),
         [body @ .., b'l' | b'L'] => (body, Elem::Double),
         _ => (text, unsuffixed),
     };
@@ -135,10 +135,17 @@ pub fn float_of_bits(bits: u64, elem: Elem) -> f64 {
 }
 
 pub fn character(text: &[u8]) -> Result<i32> {
-    let mut bytes = Vec::new();
-    unquote(text.strip_prefix(b"L").unwrap_or(text), &mut bytes)?;
+    let (mut bytes, wide) = (Vec::new(), text.strip_prefix(b"L"));
+    if let Some([b'\'', b'\\', b'x', digits @ .., b'\'']) = wide
+        && let Ok(code) = u32::from_str_radix(&String::from_utf8_lossy(digits), 16)
+    {
+        return Ok(code as i32);
+    }
+    unquote(wide.unwrap_or(text), &mut bytes)?;
+    let letter = str::from_utf8(&bytes).ok().and_then(|text| text.chars().next());
     match bytes[..] {
         [] => Err("empty character constant"),
+        [first, ..] if wide.is_some() => Ok(letter.unwrap_or(first.into()) as i32),
         [only] => Ok((only as i8).into()),
         _ => Ok(bytes.iter().fold(0, |value, &byte| value << 8 | i32::from(byte))),
     }
@@ -156,8 +163,8 @@ pub fn unquote(text: &[u8], bytes: &mut Vec<u8>) -> Result<()> {
             b'u' => (1, 16, 4),
             b'U' => (1, 16, 8),
             letter => {
-                let known = b"abefnrtv".iter().position(|&b| b == letter);
-                bytes.push(known.map_or(letter, |index| b"\x07\x08\x1b\x0c\n\r\t\x0b"[index]));
+                let known = b"abeEfnrtv".iter().position(|&b| b == letter);
+                bytes.push(known.map_or(letter, |index| b"\x07\x08\x1b\x1b\x0c\n\r\t\x0b"[index]));
                 rest = &rest[1..];
                 continue;
             }

@@ -165,7 +165,7 @@ fn parse_version(name: &str) -> Result<Version, OptionError> {
         "CL1.2" => Version::V1_2,
         "CL2.0" => Version::V2_0,
         "CL3.0" => Version::V3_0,
-        "CL3.1" if Version::V3_1 as u32 <= crate::DEVICE_VERSION => Version::V3_1,
+        "CL3.1" => Version::V3_1,
         _ => return Err(OptionError(format!("unknown language version '-cl-std={name}'"))),
     })
 }

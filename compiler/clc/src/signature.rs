@@ -167,45 +167,14 @@ impl Param {
     }
 }
 
-pub const fn space_name(space: Space) -> &'static str {
-    match space {
-        Space::Private => "private",
-        Space::Local => "local",
-        Space::Global => "global",
-        Space::Constant => "constant",
-        Space::Generic => "generic",
-    }
-}
-
-pub const fn image_name(kind: ImageKind) -> &'static str {
-    match kind {
-        ImageKind::D1 => "image1d_t",
-        ImageKind::D1Array => "image1d_array_t",
-        ImageKind::D1Buffer => "image1d_buffer_t",
-        ImageKind::D2 => "image2d_t",
-        ImageKind::D2Array => "image2d_array_t",
-        ImageKind::D2Depth => "image2d_depth_t",
-        ImageKind::D2ArrayDepth => "image2d_array_depth_t",
-        ImageKind::D3 => "image3d_t",
-    }
-}
-
-pub const fn access_name(access: ImageAccess) -> &'static str {
-    match access {
-        ImageAccess::ReadOnly => "read_only",
-        ImageAccess::WriteOnly => "write_only",
-        ImageAccess::ReadWrite => "read_write",
-    }
-}
-
 impl fmt::Display for Param {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Void => f.write_str("void"),
             Self::Num(elem, 1) => f.write_str(elem.name()),
             Self::Num(elem, lanes) => write!(f, "{}{lanes}", elem.name()),
-            Self::Pointer { to, space, .. } => write!(f, "{} {to}*", space_name(space)),
-            Self::Image(kind, access) => write!(f, "{} {}", access_name(access), image_name(kind)),
+            Self::Pointer { to, space, .. } => write!(f, "{} {to}*", space.keyword()),
+            Self::Image(kind, access) => write!(f, "{} {}", access.keyword(), kind.type_name()),
             Self::Sampler => f.write_str("sampler_t"),
             Self::Event => f.write_str("event_t"),
         }

@@ -5,7 +5,6 @@ use std::rc::Rc;
 use cloison_ir::{ImageAccess, ImageKind, Space, Type};
 use rustc_hash::FxHashMap;
 
-use crate::signature::{access_name, image_name, space_name};
 use crate::source::Pos;
 use crate::symbol::{Symbol, Symbols};
 use crate::{Elem, Param, Pointee};
@@ -334,11 +333,11 @@ impl Types {
             Kind::Event => Param::Event.to_string(),
             Kind::Numeric(elem, lanes) => Param::Num(elem, lanes).to_string(),
             Kind::Atomic(elem) => Pointee::Atomic(elem).to_string(),
-            Kind::Image(kind, access) => format!("{} {}", access_name(access), image_name(kind)),
+            Kind::Image(kind, access) => format!("{} {}", access.keyword(), kind.type_name()),
             Kind::Pointer(Qualified { id, quals }) => {
                 let constness = if in_full && quals.is_const { "const " } else { "" };
                 let volatility = if in_full && quals.is_volatile { "volatile " } else { "" };
-                let quals = format!("{constness}{volatility}{}", space_name(quals.space()));
+                let quals = format!("{constness}{volatility}{}", quals.space().keyword());
                 let name = self.name(id, symbols, in_full);
                 if self.is_pointer(id) {
                     format!("{name} {quals}*")

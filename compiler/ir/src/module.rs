@@ -46,6 +46,21 @@ pub struct Kernel {
     pub uniform_work_groups: bool,
 }
 
+impl Kernel {
+    const SUB_GROUPS: &str = "required_num_sub_groups(";
+
+    /// The attribute that fixes how many sub-groups a work-group has.
+    pub fn sub_groups_attribute(count: u32) -> String {
+        format!("{}{count})", Self::SUB_GROUPS)
+    }
+
+    #[inline]
+    pub fn required_sub_groups(&self) -> Option<u64> {
+        let last = self.attributes.strip_suffix(')')?.rsplit(' ').next()?;
+        last.strip_prefix(Self::SUB_GROUPS)?.parse::<u32>().ok().map(u64::from).filter(|&it| it > 0)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct KernelArg {
     pub name: String,
@@ -83,9 +98,53 @@ pub enum ImageKind {
     D3,
 }
 
+impl ImageKind {
+    pub const ALL: [Self; 8] = [
+        Self::D1,
+        Self::D1Array,
+        Self::D1Buffer,
+        Self::D2,
+        Self::D2Array,
+        Self::D2Depth,
+        Self::D2ArrayDepth,
+        Self::D3,
+    ];
+
+    /// In OpenCL C.
+    pub const fn type_name(self) -> &'static str {
+        match self {
+            Self::D1 => "image1d_t",
+            Self::D1Array => "image1d_array_t",
+            Self::D1Buffer => "image1d_buffer_t",
+            Self::D2 => "image2d_t",
+            Self::D2Array => "image2d_array_t",
+            Self::D2Depth => "image2d_depth_t",
+            Self::D2ArrayDepth => "image2d_array_depth_t",
+            Self::D3 => "image3d_t",
+        }
+    }
+
+    pub fn from_type_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.type_name() == name)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ImageAccess {
     ReadOnly,
     WriteOnly,
     ReadWrite,
+}
+
+impl ImageAccess {
+    pub const ALL: [Self; 3] = [Self::ReadOnly, Self::WriteOnly, Self::ReadWrite];
+
+    /// In OpenCL C.
+    pub const fn keyword(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "read_only",
+            Self::WriteOnly => "write_only",
+            Self::ReadWrite => "read_write",
+        }
+    }
 }

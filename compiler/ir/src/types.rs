@@ -128,3 +128,19 @@ pub enum Space {
     /// Private, local or global.
     Generic,
 }
+
+impl Space {
+    pub const ALL: [Self; 5] =
+        [Self::Private, Self::Local, Self::Global, Self::Constant, Self::Generic];
+
+    /// In OpenCL C.
+    pub const fn keyword(self) -> &'static str {
+        match self {
+            Self::Private => "private",
+            Self::Local => "local",
+            Self::Global => "global",
+            Self::Constant => "constant",
+            Self::Generic => "generic",
+        }
+    }
+}

@@ -15,13 +15,6 @@ use crate::catalog::Builtin;
 use crate::emit::Val;
 pub use format::IMAGE_FORMATS;
 
-pub const KINDS: [ImageKind; 8] = {
-    use ImageKind::*;
-    [D1, D1Array, D1Buffer, D2, D2Array, D2Depth, D2ArrayDepth, D3]
-};
-pub const ACCESSES: [ImageAccess; 3] =
-    [ImageAccess::ReadOnly, ImageAccess::WriteOnly, ImageAccess::ReadWrite];
-
 const INT: Param = Param::Num(Elem::Int, 1);
 
 /// What the coordinates of a kind of image mean.
@@ -153,7 +146,7 @@ fn working(elem: Elem) -> Elem {
 
 fn read(elem: Elem) -> Builtin {
     let mut signatures = Vec::new();
-    for kind in KINDS {
+    for kind in ImageKind::ALL {
         let shape = Shape::of(kind);
         let Some(colour) = shape.colour(elem) else { continue };
         for access in [ImageAccess::ReadOnly, ImageAccess::ReadWrite] {
@@ -182,7 +175,7 @@ fn read(elem: Elem) -> Builtin {
 
 fn write(elem: Elem) -> Builtin {
     let mut signatures = Vec::new();
-    for kind in KINDS {
+    for kind in ImageKind::ALL {
         let shape = Shape::of(kind);
         let Some(colour) = shape.colour(elem) else { continue };
         for access in [ImageAccess::WriteOnly, ImageAccess::ReadWrite] {
@@ -222,7 +215,8 @@ fn query(property: &str) -> Option<Builtin> {
         ),
         _ => return None,
     };
-    let images = KINDS.into_iter().flat_map(|kind| ACCESSES.map(|access| (kind, access)));
+    let images =
+        ImageKind::ALL.into_iter().flat_map(|kind| ImageAccess::ALL.map(|access| (kind, access)));
     let signatures = images.filter_map(|(kind, access)| {
         Some(Signature::new(result(Shape::of(kind))?, &[Param::Image(kind, access)]))
     });

@@ -1,6 +1,7 @@
-//! `__attribute__((…))`
+//! `__attribute__((…))` and `[[…]]`
 
 use super::Parser;
+use crate::Elem;
 use crate::diagnostics::Result;
 use crate::token::{Keyword, Tok, Token};
 
@@ -13,6 +14,8 @@ pub struct Attributes {
     pub is_packed: bool,
     pub is_overloadable: bool,
     pub is_weak: bool,
+    /// Replaces the size of an integer type.
+    pub integer_mode: Option<Elem>,
     pub vector_lanes: Option<u32>,
     pub vector_bytes: Option<u32>,
     pub required_local_size: Option<[u32; 3]>,
@@ -25,6 +28,7 @@ enum Attribute {
     Packed,
     Overloadable,
     Weak,
+    Mode,
     ExtVectorType,
     VectorSize,
     RequiredSize,
@@ -34,16 +38,21 @@ enum Attribute {
     Hint,
 }
 
+fn without_underscores(name: &[u8]) -> &[u8] {
+    name.strip_prefix(b"__").and_then(|name| name.strip_suffix(b"__")).unwrap_or(name)
+}
+
 fn attribute_named(name: &[u8]) -> Option<Attribute> {
     const HINTS: &str = "always_inline artificial cold const convergent deprecated endian \
-        fallthrough flatten format gnu_inline hot malloc may_alias nodebug noduplicate noinline \
-        nonnull noreturn nosvm nothrow opencl_unroll_hint optnone pure unused used visibility \
-        warn_unused_result";
-    let bare = name.strip_prefix(b"__").and_then(|name| name.strip_suffix(b"__")).unwrap_or(name);
+        fallthrough flatten format gnu_inline hot malloc may_alias maybe_unused nodebug nodiscard \
+        noduplicate noinline nonnull noreturn nosvm nothrow opencl_unroll_hint optnone pure unused \
+        used visibility warn_unused_result";
+    let bare = without_underscores(name);
     Some(match bare {
         b"aligned" => Attribute::Aligned,
         b"packed" => Attribute::Packed,
         b"overloadable" => Attribute::Overloadable,
+        b"mode" => Attribute::Mode,
         b"weak" => Attribute::Weak,
         b"ext_vector_type" => Attribute::ExtVectorType,
         b"vector_size" => Attribute::VectorSize,
@@ -60,12 +69,39 @@ pub fn is_known_attribute(name: &[u8]) -> bool {
 }
 
 impl Parser<'_> {
+    pub(super) fn attribute_is_next(&self) -> bool {
+        matches!(self.kind(), Tok::Keyword(Keyword::Attribute | Keyword::Ignored))
+            || self.kind() == Tok::LBracket && self.ahead(1).kind == Tok::LBracket
+    }
+
+    /// The marks around the list of attributes that is next, after any keyword.
+    fn attribute_brackets(&mut self) -> Option<(Tok, Tok)> {
+        while self.eat_keyword(Keyword::Ignored) {}
+        if self.eat_keyword(Keyword::Attribute) {
+            Some((Tok::LParen, Tok::RParen))
+        } else {
+            self.attribute_is_next().then_some((Tok::LBracket, Tok::RBracket))
+        }
+    }
+
+    /// Moves past any attributes that come next, without looking into them.
+    pub(super) fn skip_attributes(&mut self) -> Result<()> {
+        while let Some((open, close)) = self.attribute_brackets() {
+            self.skip_group(open, close)?;
+        }
+        Ok(())
+    }
+
     /// Reads any attributes that come next.
     pub(super) fn attributes(&mut self, found: &mut Attributes) -> Result<()> {
-        while self.eat_keyword(Keyword::Attribute) {
-            self.expect(Tok::LParen)?;
-            self.expect(Tok::LParen)?;
+        while let Some((open, close)) = self.attribute_brackets() {
+            self.expect(open)?;
+            self.expect(open)?;
             loop {
+                // The `gnu::` or `clang::` of the standard form.
+                if [1, 2].map(|count| self.ahead(count).kind) == [Tok::Colon; 2] {
+                    self.at += 3;
+                }
                 if matches!(self.kind(), Tok::Name | Tok::Keyword(_)) {
                     let name = self.advance();
                     self.nested(|parser| parser.attribute(name, found))?;
@@ -74,8 +110,8 @@ impl Parser<'_> {
                     break;
                 }
             }
-            self.expect(Tok::RParen)?;
-            self.expect(Tok::RParen)?;
+            self.expect(close)?;
+            self.expect(close)?;
         }
         Ok(())
     }
@@ -85,6 +121,7 @@ impl Parser<'_> {
             Some(Attribute::Packed) => found.is_packed = true,
             Some(Attribute::Overloadable) => found.is_overloadable = true,
             Some(Attribute::Weak) => found.is_weak = true,
+            Some(Attribute::Mode) => found.integer_mode = Some(self.mode()?),
             Some(Attribute::Aligned) if self.kind() == Tok::LParen => self.alignment(found)?,
             Some(Attribute::Aligned) => found.align = found.align.max(Some(16)),
             Some(Attribute::ExtVectorType) => {
@@ -116,11 +153,24 @@ impl Parser<'_> {
                     self.diagnostics.warning(name.pos, message);
                 }
                 if self.kind() == Tok::LParen {
-                    self.skip_parentheses()?;
+                    self.skip_group(Tok::LParen, Tok::RParen)?;
                 }
             }
         }
         Ok(())
+    }
+
+    fn mode(&mut self) -> Result<Elem> {
+        self.expect(Tok::LParen)?;
+        let name = self.expect_name("a mode")?;
+        self.expect(Tok::RParen)?;
+        Ok(match without_underscores(self.unit.symbols.bytes(name.symbol)) {
+            b"QI" | b"byte" => Elem::Char,
+            b"HI" => Elem::Short,
+            b"SI" => Elem::Int,
+            b"DI" | b"word" | b"pointer" => Elem::Long,
+            _ => return self.fail(name.pos, "a mode must be that of an integer of up to 64 bits"),
+        })
     }
 
     /// The operand of `aligned` or `_Alignas`.
@@ -135,7 +185,9 @@ impl Parser<'_> {
             self.expect(Tok::RParen)?;
             align
         };
-        if !(1..=MAX_ALIGNMENT).contains(&align) || align.count_ones() != 1 {
+        if align == 0 {
+            return Ok(());
+        } else if !(1..=MAX_ALIGNMENT).contains(&align) || align.count_ones() != 1 {
             return self.fail(
                 pos,
                 format_args!("an alignment must be a power of two up to {MAX_ALIGNMENT}"),

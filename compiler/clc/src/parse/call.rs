@@ -34,7 +34,7 @@ struct Viable<'a> {
 
 impl Viable<'_> {
     fn is_dubious(&self) -> bool {
-        self.ranks.contains(&Rank::OtherPointee)
+        self.ranks.iter().any(|&rank| rank >= Rank::OtherPointee)
     }
 
     fn beats(&self, other: &Self) -> bool {

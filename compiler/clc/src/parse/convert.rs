@@ -21,6 +21,7 @@ pub enum Rank {
     // The rest draw a warning.
     DropsQualifier,
     OtherPointee,
+    OtherPointeeAndSpace,
     /// Between an integer and a pointer; it never makes an overload viable.
     IntegerPointer,
 }
@@ -113,7 +114,8 @@ impl Parser<'_> {
         };
         let drops_const = from.quals.is_const && !to.quals.is_read_only();
         Some(if !is_same && from.id != TypeId::VOID && to.id != TypeId::VOID {
-            Rank::OtherPointee
+            let is_same_space = from.quals.space == to.quals.space;
+            if is_same_space { Rank::OtherPointee } else { Rank::OtherPointeeAndSpace }
         } else if drops_const || (from.quals.is_volatile && !to.quals.is_volatile) {
             Rank::DropsQualifier
         } else if !is_same {
@@ -134,7 +136,9 @@ impl Parser<'_> {
             let problem = match rank {
                 None => return Err(self.inconvertible(from, to, pos)),
                 Some(Rank::DropsQualifier) => "drops a qualifier",
-                Some(Rank::OtherPointee) => "changes what the pointer points to",
+                Some(Rank::OtherPointee | Rank::OtherPointeeAndSpace) => {
+                    "changes what the pointer points to"
+                }
                 _ => "should have a cast",
             };
             self.diagnostics.warning(pos, format_args!("converting {conversion} {problem}"));

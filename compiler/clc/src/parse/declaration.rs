@@ -3,14 +3,14 @@
 use cloison_ir::{Linkage, Space};
 
 use super::Parser;
-use super::declarator::{Declared, Naming};
+use super::declarator::{Declared, Naming, Parameters};
 use super::scope::{Binding, FILE_DEPTH};
 use super::specifier::{Specifiers, Storage};
 use crate::diagnostics::Result;
 use crate::source::Pos;
 use crate::symbol::Symbol;
 use crate::token::{Keyword, Tok, Token};
-use crate::tree::{Local, LocalId, Statement, Static, StaticId};
+use crate::tree::{Initializer, Local, LocalId, Statement, Static, StaticId};
 use crate::types::{Kind, Qualified, TypeId};
 use crate::{Version, limits};
 
@@ -26,6 +26,8 @@ impl Parser<'_> {
         let specifiers = self.specifiers()?;
         if self.eat(Tok::Semicolon) {
             return Ok(());
+        } else if specifiers.is_deduced {
+            return self.deduced_variable(specifiers);
         }
         loop {
             let mut declared = self.declarator(&specifiers, Naming::Required)?;
@@ -34,12 +36,15 @@ impl Parser<'_> {
                 declared.ty.quals = declared.ty.quals.aligned(align);
             }
             match (declared.parameters.take(), specifiers.storage) {
-                (Some(_), Storage::Typedef) => {
-                    return self.fail(name.pos, "OpenCL C has no function types");
+                (Some(parameters), Storage::Typedef) => {
+                    self.function_typedef(name, declared.ty, parameters)?
                 }
-                (Some(parameters), _) => {
+                (Some(mut parameters), _) => {
+                    if !parameters.bare_names.is_empty() {
+                        self.nested(|parser| parser.declare_bare_names(&mut parameters))?;
+                    }
                     let id = self.declare_function(name, &specifiers, &declared, &parameters)?;
-                    if self.kind() == Tok::LBrace {
+                    if self.kind() == Tok::LBrace && specifiers.parameters.is_none() {
                         return self.define_function(id, name, &parameters);
                     }
                 }
@@ -75,6 +80,58 @@ impl Parser<'_> {
             record.name.get_or_insert(name.symbol);
         }
         self.bind(name, Binding::Type(ty))
+    }
+
+    fn function_typedef(
+        &mut self,
+        name: Token,
+        result: Qualified,
+        parameters: Parameters,
+    ) -> Result<()> {
+        let types = |it: &Parameters| it.list.iter().map(|it| it.ty.id).collect::<Vec<_>>();
+        if let Some(Binding::FunctionType(old)) =
+            self.scopes.in_innermost(name.symbol).map(|old| old.binding)
+            && self.function_types[old].0 == result
+            && types(&self.function_types[old].1) == types(&parameters)
+        {
+            return Ok(());
+        }
+        self.function_types.push((result, parameters));
+        self.bind(name, Binding::FunctionType(self.function_types.len() - 1))
+    }
+
+    /// What follows `__auto_type`. The name is not known in its own initialiser.
+    fn deduced_variable(&mut self, mut specifiers: Specifiers) -> Result<()> {
+        let start = self.at;
+        let name = self.expect_name("a name")?;
+        self.attributes(&mut specifiers.attributes)?;
+        self.expect(Tok::Assign)?;
+        let value = self.assignment_value()?;
+        (specifiers.ty.id, specifiers.is_deduced) = (self.unit.ty(value), false);
+        let is_private = self.scopes.depth != FILE_DEPTH
+            && specifiers.storage == Storage::None
+            && specifiers.ty.quals.space() == Space::Private;
+        if is_private {
+            let quals = specifiers.ty.quals;
+            let quals = specifiers.attributes.align.map_or(quals, |align| quals.aligned(align));
+            let id = self.new_local(Some(name.symbol), specifiers.ty.id.with(quals), name.pos);
+            self.bind(name, Binding::Local(id))?;
+            let parts = [(0, value)].into_iter().collect();
+            self.initialize_local(id, Some(Initializer { parts, has_gaps: false }))?;
+        } else if specifiers.storage == Storage::Typedef
+            || self.tokens[start..self.at]
+                .array_windows()
+                .any(|[a, b]| (a.kind, b.kind) == (Tok::LParen, Tok::LBrace))
+        {
+            return self
+                .fail(name.pos, "'__auto_type' needs a variable with a constant value here");
+        } else {
+            // A constant can be read twice, now that its type is known.
+            self.at = start;
+            let declared = self.declarator(&specifiers, Naming::Required)?;
+            self.variable(name, &specifiers, &declared)?;
+        }
+        self.expect(Tok::Semicolon)
     }
 
     fn variable(
@@ -244,8 +301,13 @@ impl Parser<'_> {
         self.bind(name, Binding::Local(id))?;
         let initializer =
             if self.eat(Tok::Assign) { Some(self.initializer(&mut ty.id)?) } else { None };
-        self.layout_of(ty.id, name.pos, "a variable")?;
         self.unit.locals[id].ty.id = ty.id;
+        self.initialize_local(id, initializer)
+    }
+
+    fn initialize_local(&mut self, id: LocalId, initializer: Option<Initializer>) -> Result<()> {
+        let Local { ty, pos, .. } = self.unit.locals[id];
+        self.layout_of(ty.id, pos, "a variable")?;
         if let Some([(_, value)]) = initializer.as_ref().map(|initializer| &initializer.parts[..])
             && ty.quals.is_const
             && !ty.quals.is_volatile

@@ -1,6 +1,7 @@
 //! Declarators: the pointers, arrays and parameters around a declared name.
 
 use cloison_ir::Space;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Parser;
@@ -32,12 +33,15 @@ pub struct Declared {
     bracket_quals: Quals,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parameters {
     pub list: Vec<Parameter>,
     pub is_variadic: bool,
+    /// Of an old-style definition, whose `list` is declared after the parenthesis.
+    pub bare_names: Vec<Token>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Parameter {
     pub name: Option<Token>,
     pub pos: Pos,
@@ -61,16 +65,25 @@ impl Parser<'_> {
         specifiers: &Specifiers,
         naming: Naming,
     ) -> Result<Declared> {
+        if specifiers.is_deduced {
+            return self.fail(specifiers.pos, "only a variable can have the type '__auto_type'");
+        }
         let mut declared = Declared {
             name: None,
             pos: self.pos(),
             ty: specifiers.ty,
-            parameters: None,
+            parameters: specifiers.parameters.clone(),
             attributes: specifiers.attributes.clone(),
             bracket_quals: Quals::default(),
         };
         let mut derivations = Derivations::new();
         self.derivations(naming, &mut declared, &mut derivations)?;
+        if let Some(mode) = declared.attributes.integer_mode {
+            let Some(elem) = declared.ty.id.as_scalar().filter(|elem| !elem.is_float()) else {
+                return self.fail(declared.pos, "only an integer type can have a mode");
+            };
+            declared.ty.id = TypeId::scalar(mode.as_int(elem.is_signed()));
+        }
         declared.ty.id = self.apply_vector_attribute(&declared)?;
         if derivations.len() + self.unit.types.depth(declared.ty.id) > limits::NESTING as usize {
             return Err(self.too_nested());
@@ -156,9 +169,12 @@ impl Parser<'_> {
             return Err(self.unexpected("a name"));
         }
         loop {
+            self.attributes(&mut declared.attributes)?;
             let pos = self.pos();
             let derivation = if self.eat(Tok::LBracket) {
                 self.array_suffix()?
+            } else if naming == Naming::Required && found.is_empty() && self.bare_names_are_next() {
+                Derivation::Function(self.bare_names())
             } else if self.eat(Tok::LParen) {
                 Derivation::Function(self.nested(|parser| parser.parameters())?)
             } else {
@@ -167,7 +183,54 @@ impl Parser<'_> {
             found.push((derivation, pos));
         }
         found.extend(pointers.into_iter().rev());
-        self.attributes(&mut declared.attributes)
+        Ok(())
+    }
+
+    /// `(a, b)` in an old-style definition, where a declaration of one of them must follow.
+    fn bare_names_are_next(&mut self) -> bool {
+        let mut at = 0;
+        while self.ahead(at).kind == if at == 0 { Tok::LParen } else { Tok::Comma }
+            && self.ahead(at + 1).kind == Tok::Name
+            && !self.begins_type(self.ahead(at + 1))
+        {
+            at += 2;
+        }
+        at > 0 && self.ahead(at).kind == Tok::RParen && self.begins_type(self.ahead(at + 1))
+    }
+
+    fn bare_names(&mut self) -> Parameters {
+        let mut parameters = Parameters::default();
+        while self.advance().kind != Tok::RParen {
+            parameters.bare_names.push(self.advance());
+        }
+        parameters
+    }
+
+    /// Reads the declarations between an old-style definition's parenthesis and its body.
+    pub(super) fn declare_bare_names(&mut self, parameters: &mut Parameters) -> Result<()> {
+        let mut declared = FxHashMap::default();
+        while self.kind() != Tok::LBrace {
+            let specifiers = self.specifiers()?;
+            loop {
+                let parameter = self.parameter(&specifiers)?;
+                let Some(name) = parameter.name else { return Err(self.unexpected("a name")) };
+                if let Some(old) = declared.insert(name.symbol, parameter) {
+                    return Err(self.redefinition(name, old.pos));
+                }
+                if !self.eat(Tok::Comma) {
+                    break self.expect(Tok::Semicolon)?;
+                }
+            }
+        }
+        for name in std::mem::take(&mut parameters.bare_names) {
+            let missing = || format!("the parameter '{}' has no type", self.text(name.symbol));
+            let parameter = declared.remove(&name.symbol).ok_or_else(missing);
+            parameters.list.push(parameter.map_err(|message| self.error(name.pos, message))?);
+        }
+        match declared.values().map(|stray| stray.pos).min() {
+            Some(pos) => self.fail(pos, "the function has no parameter of this name"),
+            None => Ok(()),
+        }
     }
 
     fn parameters_are_next(&mut self) -> bool {
@@ -218,7 +281,8 @@ impl Parser<'_> {
             if parameters.is_variadic {
                 break;
             }
-            let parameter = self.parameter()?;
+            let specifiers = self.specifiers()?;
+            let parameter = self.parameter(&specifiers)?;
             if parameter.ty.id != TypeId::VOID {
                 parameters.list.push(parameter);
             } else if parameter.name.is_some()
@@ -235,13 +299,12 @@ impl Parser<'_> {
         Ok(parameters)
     }
 
-    fn parameter(&mut self) -> Result<Parameter> {
-        let specifiers = self.specifiers()?;
+    fn parameter(&mut self, specifiers: &Specifiers) -> Result<Parameter> {
         if specifiers.storage != Storage::None {
             return self.fail(specifiers.pos, "a parameter cannot have a storage class");
         }
         let Declared { name, pos, mut ty, parameters, bracket_quals, .. } =
-            self.declarator(&specifiers, Naming::Optional)?;
+            self.declarator(specifiers, Naming::Optional)?;
         if parameters.is_some() {
             return self.fail(pos, "OpenCL C has no pointers to functions");
         }

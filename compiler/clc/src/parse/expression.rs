@@ -407,7 +407,7 @@ impl Parser<'_> {
             Binding::Function | Binding::Unknown if is_call => self.call(name),
             Binding::Function => self
                 .fail(pos, "a function can only be called: OpenCL C has no pointers to functions"),
-            Binding::Type(_) => self.fail(
+            Binding::Type(_) | Binding::FunctionType(_) => self.fail(
                 pos,
                 format!("expected an expression, found the type '{}'", self.text(symbol)),
             ),
@@ -452,7 +452,11 @@ impl Parser<'_> {
     fn generic_selection(&mut self) -> Result<ExprId> {
         let pos = self.advance().pos;
         self.expect(Tok::LParen)?;
-        let control = self.assignment_value()?;
+        let control = if self.begins_type(self.token()) {
+            self.nested(Self::type_name)?
+        } else {
+            self.assignment_value().map(|value| self.unit.ty(value).into())?
+        };
         let (mut chosen, mut default) = (None, None);
         while self.eat(Tok::Comma) {
             let ty = if self.eat_keyword(Keyword::Default) {
@@ -464,12 +468,12 @@ impl Parser<'_> {
             let value = self.assignment()?;
             match ty {
                 None => default = Some(value),
-                Some(ty) if ty == self.unit.ty(control).into() => chosen = Some(value),
+                Some(ty) if ty == control => chosen = Some(value),
                 Some(_) => {}
             }
         }
         self.expect(Tok::RParen)?;
-        let message = format!("'_Generic' has no choice for {}", self.show(self.unit.ty(control)));
+        let message = format!("'_Generic' has no choice for {}", self.show(control.id));
         chosen.or(default).ok_or_else(|| self.error(pos, message))
     }
 }

@@ -9,7 +9,6 @@ use super::scope::{Binding, FILE_DEPTH};
 use super::specifier::{Alias, Specifiers, Storage};
 use super::statement::BodyState;
 use crate::diagnostics::Result;
-use crate::signature::image_name;
 use crate::token::{Tok, Token};
 use crate::tree::{Body, Function, FunctionId, Label, Statement};
 use crate::types::{Kind, Quals, TypeId};
@@ -252,7 +251,7 @@ impl Parser<'_> {
     fn arg_type_name(&self, id: TypeId, base: (TypeId, Option<Alias>)) -> String {
         match (self.unit.types.kind(id), base.1.filter(|_| id == base.0)) {
             (Kind::Pointer(to), _) => self.arg_type_name(to.id, base) + "*",
-            (Kind::Image(kind, _), _) => image_name(kind).into(),
+            (Kind::Image(kind, _), _) => kind.type_name().into(),
             (_, Some(Alias::Typedef(name))) => self.text(name),
             (_, Some(Alias::Enum(tag))) => format!("enum {}", self.text(tag)),
             (_, None) => self.unit.types.name(id, &self.unit.symbols, false),

@@ -226,6 +226,9 @@ impl Parser<'_> {
                 found.has_gaps = true;
             }
             match self.next_part(&mut path)? {
+                None if matches!(self.unit.types.kind(ty), Kind::Array(_, Some(0))) => {
+                    return self.fail(self.pos(), "an array without elements cannot have values");
+                }
                 None => self.excess_item(!std::mem::replace(&mut has_excess, true))?,
                 Some((part, at)) if self.kind() == Tok::LBrace => {
                     let part_end = at + self.unit.types.size(part);
@@ -348,6 +351,11 @@ impl Parser<'_> {
                 }
             }
             if is_old || !matches!(self.kind(), Tok::Dot | Tok::LBracket) {
+                // GNU's old forms are `name: value` and `[index] value`.
+                if last == 0 && self.tokens[self.at - 1].kind == Tok::RBracket {
+                    self.eat(Tok::Assign);
+                    return Ok(());
+                }
                 return self.expect(if is_old { Tok::Colon } else { Tok::Assign });
             }
             if let Some((ty, offset)) = self.part_at(path[path.len() - 1])? {

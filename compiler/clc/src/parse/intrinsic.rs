@@ -3,6 +3,7 @@
 use cloison_ir::Space;
 
 use super::Parser;
+use super::alias::Alias;
 use super::scope::Binding;
 use crate::Elem;
 use crate::diagnostics::Result;
@@ -36,28 +37,8 @@ enum Intrinsic {
     Load,
     Store,
     SwapBytes(Elem),
-    /// Another name for a built-in function, with the type of the arguments.
-    Alias(&'static str, Elem),
-}
-
-/// C's names for functions that OpenCL C overloads.
-fn alias_named(name: &[u8]) -> Option<Intrinsic> {
-    const MATHS: &str = "acos asin atan atan2 cbrt ceil copysign cos cosh exp exp2 expm1 fabs floor \
-        fma fmax fmin fmod hypot log log10 log1p log2 pow rint round sin sinh sqrt tan tanh trunc";
-    let maths =
-        MATHS.split(' ').filter_map(|function| match name.strip_prefix(function.as_bytes())? {
-            b"" => Some((function, Elem::Double)),
-            b"f" => Some((function, Elem::Float)),
-            _ => None,
-        });
-    let counts = ["clz", "ctz", "popcount"].into_iter().filter_map(|function| {
-        match name.strip_prefix(function.as_bytes())? {
-            b"" => Some((function, Elem::UInt)),
-            b"l" | b"ll" => Some((function, Elem::ULong)),
-            _ => None,
-        }
-    });
-    maths.chain(counts).next().map(|(function, elem)| Intrinsic::Alias(function, elem))
+    AddressOf,
+    Alias(Alias),
 }
 
 fn intrinsic_named(name: &[u8]) -> Option<Intrinsic> {
@@ -78,7 +59,7 @@ fn intrinsic_named(name: &[u8]) -> Option<Intrinsic> {
         b"shufflevector" => ShuffleVector,
         b"expect" => Expect,
         b"assume" => Assume,
-        b"unreachable" | b"trap" => Unreachable,
+        b"unreachable" | b"trap" | b"debugtrap" => Unreachable,
         b"offsetof" => OffsetOf,
         b"constant_p" => IsConstant,
         b"types_compatible_p" => TypesCompatible,
@@ -89,14 +70,15 @@ fn intrinsic_named(name: &[u8]) -> Option<Intrinsic> {
         b"nan" => NotANumber(Elem::Double),
         b"memcpy" | b"memmove" => CopyMemory,
         b"memset" => FillMemory,
-        b"assume_aligned" | b"unpredictable" => Hinted,
+        b"assume_aligned" | b"unpredictable" | b"expect_with_probability" => Hinted,
         b"prefetch" => Prefetch,
         b"nontemporal_load" => Load,
         b"nontemporal_store" => Store,
         b"bswap16" => SwapBytes(Elem::UShort),
         b"bswap32" => SwapBytes(Elem::UInt),
         b"bswap64" => SwapBytes(Elem::ULong),
-        other => alias_named(other)?,
+        b"addressof" => AddressOf,
+        other => Intrinsic::Alias(super::alias::named(other)?),
     })
 }
 
@@ -193,7 +175,13 @@ impl Parser<'_> {
                 let [value] = self.exact_arguments(name)?;
                 self.swap_bytes(value, elem, pos)?
             }
-            Intrinsic::Alias(function, elem) => self.alias(function, elem, name)?,
+            Intrinsic::Alias(alias) => self.alias(alias, name)?,
+            Intrinsic::AddressOf => {
+                self.expect(Tok::LParen)?;
+                let object = self.assignment()?;
+                self.expect(Tok::RParen)?;
+                self.address_of(object, pos)?
+            }
             Intrinsic::Expect => {
                 let [value, _] = self.exact_arguments(name)?;
                 self.implicit(value, TypeId::LONG)?
@@ -253,17 +241,6 @@ impl Parser<'_> {
         let bytes = self.reinterpret(value, TypeId::numeric(Elem::UChar, count), pos)?;
         let reversed = self.swizzle(bytes, &(0..count).rev().collect::<Vec<_>>(), pos);
         self.value(reversed).and_then(|reversed| self.reinterpret(reversed, ty, pos))
-    }
-
-    fn alias(&mut self, function: &str, elem: Elem, name: Token) -> Result<ExprId> {
-        let name = Token { symbol: self.unit.symbols.intern(function.as_bytes()), ..name };
-        let mut arguments = self.arguments()?;
-        for argument in &mut arguments {
-            *argument = self.implicit(*argument, TypeId::scalar(elem))?;
-        }
-        let function = self.resolve(name, &arguments)?;
-        let call = self.apply(function, name, arguments)?;
-        if elem.is_float() { Ok(call) } else { self.implicit(call, TypeId::INT) }
     }
 
     fn require_pointer(&mut self, id: ExprId) -> Result<ExprId> {

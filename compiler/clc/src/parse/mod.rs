@@ -1,5 +1,6 @@
 //! The parser, which checks types as it goes: C cannot be parsed without knowing its names.
 
+mod alias;
 mod attribute;
 mod call;
 mod convert;
@@ -29,7 +30,7 @@ use crate::source::Pos;
 use crate::symbol::Symbol;
 use crate::token::{Keyword, Tok, Token};
 use crate::tree::{FunctionId, StaticId, Unit};
-use crate::types::TypeId;
+use crate::types::{Qualified, TypeId};
 use crate::{Builtins, Options, Version, limits};
 
 pub fn parse(
@@ -54,6 +55,7 @@ pub fn parse(
         functions: FxHashMap::default(),
         builtin_overloads: FxHashMap::default(),
         external_statics: FxHashMap::default(),
+        function_types: Vec::new(),
         strings: FxHashMap::default(),
         excused: FxHashSet::default(),
         body: statement::BodyState::default(),
@@ -86,6 +88,8 @@ struct Parser<'a> {
     functions: FxHashMap<Symbol, SmallVec<[FunctionId; 1]>>,
     builtin_overloads: FxHashMap<Symbol, call::Overloads>,
     external_statics: FxHashMap<Symbol, StaticId>,
+    /// The results and parameters that typedefs name.
+    function_types: Vec<(Qualified, declarator::Parameters)>,
     strings: FxHashMap<Vec<u8>, StaticId>,
     /// Names from text that was skipped after an error; that they are unknown is no news.
     excused: FxHashSet<Symbol>,
@@ -274,16 +278,14 @@ impl Parser<'_> {
         }
     }
 
-    /// Skips from an opening parenthesis past its partner.
-    fn skip_parentheses(&mut self) -> Result<()> {
-        self.expect(Tok::LParen)?;
+    /// Skips from an opening mark past its partner.
+    fn skip_group(&mut self, open: Tok, close: Tok) -> Result<()> {
+        self.expect(open)?;
         let mut depth = 1usize;
         while depth > 0 {
             match self.advance().kind {
-                Tok::LParen => depth += 1,
-                Tok::RParen => depth -= 1,
-                Tok::End => return Err(self.unexpected("')'")),
-                _ => {}
+                Tok::End => return Err(self.missing(close)),
+                kind => depth = depth + usize::from(kind == open) - usize::from(kind == close),
             }
         }
         Ok(())

@@ -108,14 +108,18 @@ impl Parser<'_> {
         }
         loop {
             let declared = self.declarator(&specifiers, Naming::Optional)?;
-            let (ty, pos) = (declared.ty, declared.pos);
+            let (mut ty, pos) = (declared.ty, declared.pos);
+            let is_last = [self.kind(), self.ahead(1).kind] == [Tok::Semicolon, Tok::RBrace];
+            if let (Kind::Array(element, None), true) = (self.unit.types.kind(ty.id), is_last) {
+                ty.id = self.unit.types.array(element, Some(0));
+            }
             let types = &self.unit.types;
             let problem = match types.kind(types.innermost(ty.id)) {
                 _ if self.kind() == Tok::Colon => Some("OpenCL C has no bit-fields"),
                 _ if declared.name.is_none() => return Err(self.unexpected("the name of a member")),
                 _ if declared.parameters.is_some() => Some("a member cannot be a function"),
                 _ if matches!(types.kind(ty.id), Kind::Array(_, None)) => {
-                    Some("OpenCL C has no flexible array members: give the array a size")
+                    Some("only the last member can be an array without a size")
                 }
                 _ if ty.quals.space.is_some() => Some("a member cannot have an address space"),
                 Kind::Image(..) | Kind::Sampler | Kind::Event => {

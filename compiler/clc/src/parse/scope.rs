@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 
 use super::Parser;
 use crate::diagnostics::{Reported, Result};
-use crate::signature::image_name;
 use crate::source::Pos;
 use crate::symbol::Symbol;
 use crate::token::Token;
@@ -21,6 +20,8 @@ pub enum Binding {
     Static(StaticId),
     Function,
     Type(Qualified),
+    /// Indexes `Parser::function_types`.
+    FunctionType(usize),
     Enumerator(u64, TypeId),
 }
 
@@ -153,7 +154,9 @@ impl Parser<'_> {
             "sampler_t" => TypeId::SAMPLER,
             "event_t" => TypeId::EVENT,
             _ if let Some((elem, lanes)) = Elem::parse(name) => TypeId::numeric(elem, lanes),
-            _ if let Some(kind) = image_kind(name) => types.image(kind, ImageAccess::ReadOnly),
+            _ if let Some(kind) = ImageKind::from_type_name(name) => {
+                types.image(kind, ImageAccess::ReadOnly)
+            }
             _ if self.options.version >= Version::V2_0
                 && let Some(elem) = atomic_type(name) =>
             {
@@ -163,12 +166,6 @@ impl Parser<'_> {
         };
         Some(Binding::Type(id.into()))
     }
-}
-
-fn image_kind(name: &str) -> Option<ImageKind> {
-    use ImageKind::*;
-    let kinds = [D1, D1Array, D1Buffer, D2, D2Array, D2Depth, D2ArrayDepth, D3];
-    kinds.into_iter().find(|&kind| image_name(kind) == name)
 }
 
 fn atomic_type(name: &str) -> Option<Elem> {

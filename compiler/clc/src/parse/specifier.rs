@@ -4,6 +4,7 @@ use cloison_ir::{ImageAccess, Space};
 
 use super::Parser;
 use super::attribute::Attributes;
+use super::declarator::Parameters;
 use super::scope::Binding;
 use crate::Elem;
 use crate::diagnostics::Result;
@@ -31,6 +32,10 @@ pub enum Alias {
 pub struct Specifiers {
     pub ty: Qualified,
     pub alias: Option<Alias>,
+    /// Present if the type is that of a function, of which `ty` is then the result.
+    pub parameters: Option<Parameters>,
+    /// `__auto_type`: the type is that of the initialiser, and `ty` only has the qualifiers.
+    pub is_deduced: bool,
     pub storage: Storage,
     pub is_inline: bool,
     pub is_kernel: bool,
@@ -79,7 +84,9 @@ impl Parser<'_> {
     pub(super) fn begins_type(&mut self, token: Token) -> bool {
         use Keyword::*;
         match token.kind {
-            Tok::Name => matches!(self.lookup(token.symbol), Binding::Type(_)),
+            Tok::Name => {
+                matches!(self.lookup(token.symbol), Binding::Type(_) | Binding::FunctionType(_))
+            }
             Tok::Keyword(keyword) => matches!(
                 keyword,
                 Void | Bool
@@ -96,6 +103,8 @@ impl Parser<'_> {
                     | Union
                     | Enum
                     | Typeof
+                    | TypeofUnqualified
+                    | AutoType
                     | Const
                     | Volatile
                     | Restrict
@@ -125,6 +134,8 @@ impl Parser<'_> {
         let mut found = Specifiers {
             ty: TypeId::INT.into(),
             alias: None,
+            parameters: None,
+            is_deduced: false,
             storage: Storage::None,
             is_inline: false,
             is_kernel: false,
@@ -171,20 +182,28 @@ impl Parser<'_> {
 
     /// Reads one specifier, if one is next.
     fn specifier(&mut self, words: &mut Words, found: &mut Specifiers) -> Result<bool> {
+        if self.attribute_is_next() {
+            return self.attributes(&mut found.attributes).map(|()| true);
+        }
         let token = self.token();
         let keyword = match token.kind {
             Tok::Keyword(keyword) => keyword,
             Tok::Name if words.base.is_none() && !words.has_modifier() => {
-                let Binding::Type(ty) = self.lookup(token.symbol) else { return Ok(false) };
+                let ty = match self.lookup(token.symbol) {
+                    Binding::Type(ty) => ty,
+                    Binding::FunctionType(index) => {
+                        let (result, parameters) = self.function_types[index].clone();
+                        found.parameters = Some(parameters);
+                        result
+                    }
+                    _ => return Ok(false),
+                };
                 (words.base, found.alias) = (Some(ty), Some(Alias::Typedef(token.symbol)));
                 self.advance();
                 return Ok(true);
             }
             _ => return Ok(false),
         };
-        if keyword == Keyword::Attribute {
-            return self.attributes(&mut found.attributes).map(|()| true);
-        }
         if self.qualifier(&mut words.quals)? {
             return Ok(true);
         }
@@ -223,6 +242,7 @@ impl Parser<'_> {
                     return self
                         .fail(token.pos, "a second type in one declaration; is a ';' missing?");
                 }
+                found.is_deduced = keyword == Keyword::AutoType;
                 words.is_modifiable =
                     matches!(keyword, Keyword::Char | Keyword::Int | Keyword::Double);
             }
@@ -236,7 +256,7 @@ impl Parser<'_> {
         alias: &mut Option<Alias>,
     ) -> Result<Option<Qualified>> {
         let id = match keyword {
-            Keyword::Void => TypeId::VOID,
+            Keyword::Void | Keyword::AutoType => TypeId::VOID,
             Keyword::Bool => TypeId::BOOL,
             Keyword::Char => TypeId::CHAR,
             Keyword::Int => TypeId::INT,
@@ -252,6 +272,7 @@ impl Parser<'_> {
                 ty.quals.space = ty.quals.space.filter(|&space| space != Space::Private);
                 return Ok(Some(ty));
             }
+            Keyword::TypeofUnqualified => self.nested(Self::type_or_type_of_operand)?.id,
             _ => return Ok(None),
         };
         Ok(Some(id.into()))

@@ -28,13 +28,18 @@ pub struct BodyState {
     break_to: Option<Label>,
     continue_to: Option<Label>,
     switch: Option<Switch>,
-    named_labels: FxHashMap<Symbol, NamedLabel>,
+    named_labels: FxHashMap<LabelName, NamedLabel>,
+    /// The names that `__label__` has made local to the open blocks.
+    local_labels: FxHashMap<Symbol, Vec<usize>>,
     /// Each with the index of its token.
-    gotos: Vec<(Token, usize)>,
+    gotos: Vec<(Token, usize, LabelName)>,
     /// The tokens of each statement expression, which no jump may enter.
     enclosures: Vec<Range<usize>>,
     enclosure: Option<usize>,
 }
+
+/// A name, and the index of the token at which `__label__` declared it, if it did.
+type LabelName = (Symbol, Option<usize>);
 
 struct NamedLabel {
     label: Label,
@@ -52,8 +57,12 @@ impl BodyState {
         std::array::from_fn(|index| Label(self.label_count - (N - index) as u32))
     }
 
+    fn label_name(&self, name: Symbol) -> LabelName {
+        (name, self.local_labels.get(&name).and_then(|places| places.last().copied()))
+    }
+
     fn named_label(&mut self, name: Symbol) -> &mut NamedLabel {
-        self.named_labels.entry(name).or_insert_with(|| {
+        self.named_labels.entry(self.label_name(name)).or_insert_with(|| {
             self.label_count += 1;
             NamedLabel { label: Label(self.label_count - 1), definition: None }
         })
@@ -67,6 +76,25 @@ impl Parser<'_> {
 
     /// Reads up to and including the closing brace.
     pub(super) fn block_items(&mut self) -> Result<()> {
+        let mut local_labels = Vec::new();
+        while self.eat_keyword(Keyword::LocalLabel) {
+            local_labels.push(self.expect_name("a label")?.symbol);
+            while self.eat(Tok::Comma) {
+                local_labels.push(self.expect_name("a label")?.symbol);
+            }
+            self.expect(Tok::Semicolon)?;
+        }
+        for &name in &local_labels {
+            self.body.local_labels.entry(name).or_default().push(self.at);
+        }
+        let outcome = self.items_and_brace();
+        for name in local_labels {
+            self.body.local_labels.entry(name).or_default().pop();
+        }
+        outcome
+    }
+
+    fn items_and_brace(&mut self) -> Result<()> {
         while self.kind() != Tok::RBrace {
             if self.kind() == Tok::End {
                 return Err(self.unexpected("'}'"));
@@ -87,9 +115,7 @@ impl Parser<'_> {
     fn declaration_is_next(&mut self) -> Result<bool> {
         let start = self.at;
         while self.eat_keyword(Keyword::Extension) {}
-        while self.eat_keyword(Keyword::Attribute) {
-            self.skip_parentheses()?;
-        }
+        self.skip_attributes()?;
         let (first, second) = (self.token(), self.ahead(1));
         self.at = start;
         Ok(self.begins_type(first)
@@ -166,17 +192,14 @@ impl Parser<'_> {
         let statement = match token.kind {
             Tok::Semicolon => return Ok(()),
             Tok::LBrace => return self.scoped(Self::block_items),
-            Tok::Keyword(Keyword::If) => return self.if_statement(),
-            Tok::Keyword(Keyword::Switch) => return self.switch_statement(),
-            Tok::Keyword(Keyword::While) => {
-                let condition = self.parenthesized_condition()?;
-                return self.loop_statement(Some(condition), None);
-            }
+            Tok::Keyword(Keyword::If) => return self.scoped(Self::if_statement),
+            Tok::Keyword(Keyword::Switch) => return self.scoped(Self::switch_statement),
+            Tok::Keyword(Keyword::While) => return self.scoped(Self::while_statement),
             Tok::Keyword(Keyword::For) => return self.scoped(Self::for_statement),
-            Tok::Keyword(Keyword::Do) => return self.do_statement(),
+            Tok::Keyword(Keyword::Do) => return self.scoped(Self::do_statement),
             Tok::Keyword(Keyword::Goto) => {
                 let name = self.expect_name("a label")?;
-                self.body.gotos.push((name, start));
+                self.body.gotos.push((name, start, self.body.label_name(name.symbol)));
                 Statement::Goto(self.body.named_label(name.symbol).label)
             }
             Tok::Keyword(Keyword::Break) => match self.body.break_to {
@@ -188,9 +211,7 @@ impl Parser<'_> {
                 None => return self.fail(token.pos, "'continue' is not in a loop"),
             },
             Tok::Keyword(Keyword::Return) => self.return_statement(token.pos)?,
-            Tok::Keyword(Keyword::Asm) => {
-                return self.fail(token.pos, "inline assembly is not supported");
-            }
+            Tok::Keyword(Keyword::Asm) => return self.empty_assembly(token.pos),
             _ => {
                 self.at = start;
                 let value = self.expression_value()?;
@@ -201,6 +222,32 @@ impl Parser<'_> {
             }
         };
         self.emit(statement);
+        self.expect(Tok::Semicolon)
+    }
+
+    /// Assembly without instructions is a hint to other compilers. Its operands are still evaluated.
+    fn empty_assembly(&mut self, pos: Pos) -> Result<()> {
+        while self.eat_keyword(Keyword::Volatile) || self.eat_keyword(Keyword::Inline) {}
+        self.expect(Tok::LParen)?;
+        let mut is_empty = self.string_bytes()?.trim_ascii().is_empty();
+        while self.eat(Tok::Colon) || self.eat(Tok::Comma) {
+            if self.kind() == Tok::LBracket {
+                self.skip_group(Tok::LBracket, Tok::RBracket)?;
+            }
+            if self.kind() == Tok::String {
+                // An input that is tied to an output's register is a copy in disguise.
+                is_empty &= !self.string_bytes()?.iter().any(|&b| b.is_ascii_digit() || b == b'[');
+            }
+            if self.eat(Tok::LParen) {
+                let operand = self.expression_value()?;
+                self.emit(Statement::Evaluate(operand));
+                self.expect(Tok::RParen)?;
+            }
+        }
+        if !is_empty {
+            return self.fail(pos, "inline assembly is not supported");
+        }
+        self.expect(Tok::RParen)?;
         self.expect(Tok::Semicolon)
     }
 
@@ -280,6 +327,11 @@ impl Parser<'_> {
         self.emit(Statement::Goto(test));
         self.emit(Statement::Label(end));
         Ok(())
+    }
+
+    fn while_statement(&mut self) -> Result<()> {
+        let condition = self.parenthesized_condition()?;
+        self.loop_statement(Some(condition), None)
     }
 
     fn for_statement(&mut self) -> Result<()> {
@@ -379,8 +431,8 @@ impl Parser<'_> {
     }
 
     pub(super) fn check_gotos(&mut self, body: &BodyState) {
-        for &(name, at) in &body.gotos {
-            match body.named_labels[&name.symbol].definition {
+        for &(name, at, label) in &body.gotos {
+            match body.named_labels[&label].definition {
                 None => _ = self.undeclared(name, "label"),
                 Some((_, Some(enclosure))) if !body.enclosures[enclosure].contains(&at) => {
                     self.error(name.pos, "a jump cannot enter a statement expression");

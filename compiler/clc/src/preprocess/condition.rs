@@ -5,7 +5,7 @@ use super::predefined::Computed;
 use crate::diagnostics::{Reported, Result};
 use crate::literal::{self, Number};
 use crate::source::Pos;
-use crate::token::{Tok, Token};
+use crate::token::{Keyword, Tok, Token};
 use crate::{Elem, parse};
 
 #[derive(Clone, Copy)]
@@ -184,10 +184,13 @@ impl Evaluator<'_, '_> {
                 _ => operand.push(self.next),
             }
         }
-        let name = operand.first().map_or(&[][..], |&token| self.preprocessor.spelling(token));
+        let name = operand.last().map_or(&[][..], |&token| self.preprocessor.spelling(token));
         Ok(match query {
             Computed::HasAttribute => parse::is_known_attribute(name),
             Computed::HasBuiltin => parse::is_intrinsic(name),
+            Computed::IsIdentifier => {
+                Keyword::of(name, self.preprocessor.options.version).is_none()
+            }
             Computed::HasInclude => {
                 let (name, is_quoted) = self.preprocessor.header_name(&operand, pos)?;
                 self.preprocessor.find_file(&name, is_quoted, pos)?.is_some()

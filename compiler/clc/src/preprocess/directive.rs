@@ -55,7 +55,7 @@ impl Preprocessor<'_> {
             b"error" => Directive::Error,
             b"warning" => Directive::Warning,
             b"pragma" => Directive::Pragma,
-            b"ident" => Directive::Ident,
+            b"ident" | b"sccs" => Directive::Ident,
             _ => return None,
         })
     }

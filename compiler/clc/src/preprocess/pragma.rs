@@ -53,6 +53,10 @@ impl Preprocessor<'_> {
                     self.diagnostics.warning(tokens[2].pos, message);
                 }
             }
+            [b"GCC", b"error", .., text] => {
+                let message = format!("#pragma GCC error {}", String::from_utf8_lossy(text));
+                return Err(self.diagnostics.fatal(pos, message));
+            }
             [b"pack", b"(", .., b")"] => self.pack(&tokens[2..tokens.len() - 1], pos)?,
             [verb @ (b"push_macro" | b"pop_macro"), b"(", [b'"', name @ .., b'"'], b")"] => {
                 let (is_push, name) = (verb == b"push_macro", name.to_vec());

@@ -15,6 +15,9 @@ use crate::{DEVICE_VERSION, EXTENSIONS, FEATURES, Options, Version, literal};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Computed {
     File,
+    FileName,
+    BaseFile,
+    IncludeLevel,
     Line,
     Counter,
     Date,
@@ -23,6 +26,8 @@ pub enum Computed {
     HasInclude,
     HasAttribute,
     HasBuiltin,
+    IsIdentifier,
+    /// Any other query, whose answer is no.
     HasFeature,
 }
 
@@ -56,6 +61,15 @@ impl Preprocessor<'_> {
                 Tok::String,
                 literal::quote(sources.names[sources.place(name.pos).name].as_bytes()),
             ),
+            Computed::FileName => {
+                let path = &sources.names[sources.place(name.pos).name];
+                let last = path.rsplit(['/', '\\']).next().unwrap_or(path);
+                (Tok::String, literal::quote(last.as_bytes()))
+            }
+            Computed::BaseFile => (Tok::String, literal::quote(sources.names[0].as_bytes())),
+            Computed::IncludeLevel => {
+                (Tok::Number, self.open.len().saturating_sub(1).to_string().into_bytes())
+            }
             Computed::Line => (Tok::Number, sources.place(name.pos).line.to_string().into_bytes()),
             Computed::Counter => {
                 self.counter += 1;
@@ -76,15 +90,21 @@ impl Preprocessor<'_> {
 fn computed(name: &str) -> Option<Computed> {
     Some(match name {
         "__FILE__" => Computed::File,
+        "__FILE_NAME__" => Computed::FileName,
+        "__BASE_FILE__" => Computed::BaseFile,
+        "__INCLUDE_LEVEL__" => Computed::IncludeLevel,
         "__LINE__" => Computed::Line,
         "__COUNTER__" => Computed::Counter,
         "__DATE__" => Computed::Date,
         "__TIME__" => Computed::Time,
         "_Pragma" => Computed::Pragma,
         "__has_include" => Computed::HasInclude,
-        "__has_attribute" => Computed::HasAttribute,
+        "__has_attribute" | "__has_c_attribute" => Computed::HasAttribute,
         "__has_builtin" => Computed::HasBuiltin,
-        "__has_feature" | "__has_extension" => Computed::HasFeature,
+        "__is_identifier" => Computed::IsIdentifier,
+        "__has_feature" | "__has_extension" | "__has_warning" | "__has_declspec_attribute" => {
+            Computed::HasFeature
+        }
         _ => return None,
     })
 }
@@ -222,15 +242,27 @@ fn gnu_value(name: &str) -> Option<&'static str> {
         "ORDER_BIG_ENDIAN" => "4321",
         "SIZEOF_SHORT" => "2",
         "SIZEOF_INT" | "SIZEOF_FLOAT" => "4",
-        "SIZEOF_LONG" | "SIZEOF_DOUBLE" | "SIZEOF_POINTER" | "SIZEOF_SIZE_T" => "8",
+        "SIZEOF_LONG" | "SIZEOF_LONG_LONG" | "SIZEOF_PTRDIFF_T" | "SIZEOF_DOUBLE"
+        | "SIZEOF_POINTER" | "SIZEOF_SIZE_T" => "8",
         "INT8_TYPE" => "signed char",
         "UINT8_TYPE" => "unsigned char",
         "INT16_TYPE" => "short",
         "UINT16_TYPE" => "unsigned short",
         "INT32_TYPE" => "int",
         "UINT32_TYPE" => "unsigned int",
-        "INT64_TYPE" | "INTPTR_TYPE" | "PTRDIFF_TYPE" => "long",
-        "UINT64_TYPE" | "UINTPTR_TYPE" | "SIZE_TYPE" => "unsigned long",
+        "INT64_TYPE" | "INTMAX_TYPE" | "INTPTR_TYPE" | "PTRDIFF_TYPE" => "long",
+        "UINT64_TYPE" | "UINTMAX_TYPE" | "UINTPTR_TYPE" | "SIZE_TYPE" => "unsigned long",
+        "SHRT_WIDTH" => "16",
+        "INT_WIDTH" => "32",
+        "LONG_WIDTH" | "POINTER_WIDTH" | "SIZE_WIDTH" => "64",
+        "INT8_MAX" => fixed_value("CHAR_MAX")?,
+        "UINT8_MAX" => fixed_value("UCHAR_MAX")?,
+        "INT16_MAX" => fixed_value("SHRT_MAX")?,
+        "UINT16_MAX" => fixed_value("USHRT_MAX")?,
+        "INT32_MAX" => fixed_value("INT_MAX")?,
+        "UINT32_MAX" => fixed_value("UINT_MAX")?,
+        "INT64_MAX" | "INTPTR_MAX" | "PTRDIFF_MAX" | "LONG_LONG_MAX" => fixed_value("LONG_MAX")?,
+        "UINT64_MAX" | "UINTPTR_MAX" | "SIZE_MAX" => fixed_value("ULONG_MAX")?,
         "CHAR_BIT" | "SCHAR_MAX" | "SHRT_MAX" | "INT_MAX" | "LONG_MAX" => fixed_value(name)?,
         _ if name.starts_with("FLT_") || name.starts_with("DBL_") => fixed_value(name)?,
         _ => return None,

@@ -10,6 +10,7 @@ const EXTRAS: &str = "\n# #define #if #else #endif #include #line ## \\\n /* \" 
     struct union enum typedef extern static const volatile global local constant void bool half \
     float3 char16 image2d_t sampler_t event_t atomic_int 0 -1 4294967296 1e999 [0] [] {} () .hi .x \
     goto case default return __builtin_unreachable() __builtin_memcpy __builtin_shufflevector \
+    __auto_type __label__ [[ ]] :: \\u00e9 __asm__ __builtin_rotateright8 \
     printf _Pragma __LINE__ __attribute__((aligned(64))) \u{e9} \0";
 
 /// Words, single marks and runs of blanks.

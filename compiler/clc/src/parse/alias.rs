@@ -1,0 +1,112 @@
+//! Clang's `__builtin_` functions that are OpenCL C's own under another name.
+
+use super::Parser;
+use crate::Elem;
+use crate::diagnostics::Result;
+use crate::token::{Tok, Token};
+use crate::tree::ExprId;
+use crate::types::TypeId;
+
+#[derive(Clone, Copy)]
+pub struct Alias {
+    function: &'static str,
+    form: Form,
+}
+
+/// How the C function's types differ from those of the overloads.
+#[derive(Clone, Copy)]
+enum Form {
+    /// The arguments choose the overload.
+    Overloaded,
+    /// The arguments are converted to this type, and so is the result.
+    Typed(Elem),
+    /// The same, but for the second argument, an exponent.
+    Scaling(Elem),
+    /// Counts bits of this type, and gives an `int`.
+    Counting(Elem),
+    /// `rotate` of this type, the other way.
+    RotatingRight(Elem),
+}
+
+const MATHS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc \
+    exp exp10 exp2 expm1 fabs fdim floor fma fmax fmin fmod hypot ldexp lgamma log log10 log1p \
+    log2 logb nextafter pow remainder rint round sin sinh sqrt tan tanh tgamma trunc";
+
+const CLASSIFICATIONS: &str = "isfinite isgreater isgreaterequal isinf isless islessequal \
+    islessgreater isnan isnormal isunordered signbit";
+
+/// `name` is what follows `__builtin_`.
+pub fn named(name: &[u8]) -> Option<Alias> {
+    let name = str::from_utf8(name).ok()?;
+    let among = |names: &'static str, name: &str| names.split(' ').find(|&it| it == name);
+    let sized = |prefix: &str| match name.strip_prefix(prefix)? {
+        "8" => Some(Elem::UChar),
+        "16" => Some(Elem::UShort),
+        "32" => Some(Elem::UInt),
+        "64" => Some(Elem::ULong),
+        _ => None,
+    };
+    let maths = |function: Option<&'static str>, elem| match function? {
+        "ldexp" => Some(("ldexp", Form::Scaling(elem))),
+        function => Some((function, Form::Typed(elem))),
+    };
+    let (function, form) = match name {
+        "abs" => ("abs", Form::Typed(Elem::Int)),
+        "labs" | "llabs" => ("abs", Form::Typed(Elem::Long)),
+        "nearbyint" => ("rint", Form::Typed(Elem::Double)),
+        "nearbyintf" => ("rint", Form::Typed(Elem::Float)),
+        _ if let Some(function) = among(CLASSIFICATIONS, name) => (function, Form::Overloaded),
+        _ if let Some(elem) = sized("bitreverse") => ("bit_reverse", Form::Typed(elem)),
+        _ if let Some(elem) = sized("rotateleft") => ("rotate", Form::Typed(elem)),
+        _ if let Some(elem) = sized("rotateright") => ("rotate", Form::RotatingRight(elem)),
+        _ if let Some(function) = among("clz ctz popcount", name.trim_end_matches('l')) => {
+            (function, Form::Counting(if name.ends_with('l') { Elem::ULong } else { Elem::UInt }))
+        }
+        _ => maths(among(MATHS, name), Elem::Double)
+            .or_else(|| maths(among(MATHS, name.strip_suffix('f')?), Elem::Float))?,
+    };
+    Some(Alias { function, form })
+}
+
+impl Parser<'_> {
+    /// From the parenthesis after the alias's name.
+    pub(super) fn alias(&mut self, Alias { function, form }: Alias, name: Token) -> Result<ExprId> {
+        let name = Token { symbol: self.unit.symbols.intern(function.as_bytes()), ..name };
+        let mut arguments = self.arguments()?;
+        let (operands, result) = match form {
+            Form::Overloaded => (None, Elem::Int),
+            Form::Counting(elem) => (Some(elem), Elem::Int),
+            Form::Typed(elem) | Form::Scaling(elem) | Form::RotatingRight(elem) => {
+                (Some(elem), elem)
+            }
+        };
+        for (index, argument) in arguments.iter_mut().enumerate() {
+            let elem = match (form, index) {
+                (Form::Scaling(_), 1) => Some(Elem::Int),
+                (Form::RotatingRight(_), 1) => {
+                    *argument = self.unary(Tok::Minus, *argument, name.pos)?;
+                    operands
+                }
+                _ => operands,
+            };
+            if let Some(elem) = elem {
+                *argument = self.implicit(*argument, TypeId::scalar(elem))?;
+            }
+        }
+        // Macros size arrays and masks with these.
+        if let (Form::Counting(elem), &[only]) = (form, &arguments[..])
+            && let Some(value) = self.unit.integer_constant(only)
+        {
+            let (value, width) = (value as u64, elem.bytes() * 8);
+            let count = match function {
+                "clz" => value.leading_zeros() - (64 - width),
+                "ctz" => value.trailing_zeros().min(width),
+                _ => value.count_ones(),
+            };
+            return Ok(self.bits(count.into(), TypeId::INT, name.pos));
+        }
+        let function = self.resolve(name, &arguments)?;
+        let call = self.apply(function, name, arguments)?;
+        self.implicit(call, TypeId::scalar(result))
+    }
+}
