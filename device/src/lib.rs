@@ -1,4 +1,4 @@
-//! The CPU device: an OpenCL 3.0 driver whose kernels run on the host's processors.
+//! The CPU device: an OpenCL 3.1 driver whose kernels run on the host's processors.
 //!
 //! `api` turns C calls into calls on the safe objects of `core`. Those make commands, which
 //! `schedule` runs. `raw` holds the little that touches memory by address.
@@ -13,7 +13,7 @@ mod raw;
 mod schedule;
 
 use cloison_api::{cl_icd_dispatch, cl_platform_id};
-pub use cloison_driver::{check, find_forbidden};
+pub use cloison_driver::{check, review_source};
 
 pub use crate::core::checked::{Listener, Observer, check_kernels};
 

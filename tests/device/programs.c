@@ -86,7 +86,6 @@ static void arguments_are_checked_described_and_cloned(void) {
     SAME(clSetKernelArg(kernel, 0, 4, &out), CL_INVALID_ARG_SIZE);
     SAME(clSetKernelArg(kernel, 0, sizeof queue, &queue), CL_INVALID_MEM_OBJECT);
     SAME(clSetKernelArg(kernel, 1, 4, &out), CL_INVALID_ARG_VALUE);
-    SAME(clSetKernelArg(kernel, 1, 0, NULL), CL_INVALID_ARG_SIZE);
     SAME(clSetKernelArg(kernel, 2, 6, &value), CL_INVALID_ARG_SIZE);
     SET(kernel, 0, out);
     SET(kernel, 2, value);
@@ -155,7 +154,36 @@ static void the_sizes_that_are_reported_are_the_ones_that_run(void) {
     OK(clFinish(queue));
 }
 
+static void what_opencl_3_1_adds_is_there(void) {
+    enum { INSTRUCTION_SETS = 0x12B9, EXTENSIONS, CAPABILITIES, SUBGROUP_DISPATCH = 58, PIPES = 17 };
+    const char *names[16];
+    size_t size;
+    OK(clGetDeviceInfo(device, INSTRUCTION_SETS, sizeof names, names, &size));
+    TRUE(size == sizeof *names && !strcmp(names[0], "OpenCL.std"));
+    OK(clGetDeviceInfo(device, EXTENSIONS, sizeof names, names, &size));
+    TRUE(size > sizeof *names && !strcmp(names[0], "SPV_KHR_bit_instructions"));
+    cl_uint capabilities[64], dispatch = 0;
+    OK(clGetDeviceInfo(device, CAPABILITIES, sizeof capabilities, capabilities, &size));
+    for (size_t i = 0; i < size / sizeof *capabilities; i++) {
+        TRUE(capabilities[i] != PIPES);
+        dispatch += capabilities[i] == SUBGROUP_DISPATCH;
+    }
+    SAME(dispatch, 1);
+
+    const char *source = "kernel void k(global int *out, local int *none, local int *some) {"
+                         "  *some = __OPENCL_C_VERSION__; *out = *some + __OPENCL_VERSION__; }";
+    cl_program program = CREATE(clCreateProgramWithSource, context, 1, &source, NULL);
+    OK(clBuildProgram(program, 0, NULL, "-cl-std=CL3.1", NULL, NULL));
+    cl_kernel kernel = CREATE(clCreateKernel, program, "k");
+    cl_mem out = new_buffer(4);
+    SET(kernel, 0, out);
+    OK(clSetKernelArg(kernel, 1, 0, NULL));
+    OK(clSetKernelArg(kernel, 2, 4, NULL));
+    launch(queue, kernel, 1, 0);
+    SAME(int_at(queue, out, 0), 620);
+}
+
 CASES(CASE(a_program_fails_and_is_built_again), CASE(objects_libraries_and_binaries_link),
       CASE(arguments_are_checked_described_and_cloned),
-      CASE(every_work_item_of_a_ragged_range_runs_once),
+      CASE(what_opencl_3_1_adds_is_there), CASE(every_work_item_of_a_ragged_range_runs_once),
       CASE(the_sizes_that_are_reported_are_the_ones_that_run))

@@ -69,7 +69,7 @@ fn clinfo_gets_an_answer_to_every_query() {
     let (built_in, stand_alone) = (Sandbox::new(), with_stand_alone_driver());
     for mut run in [built_in.command("clinfo"), stand_alone.command("clinfo").on_system_loader()] {
         let report = run.succeeds_quietly();
-        assert!(report.contains("OpenCL 3.0 Cloison") && !report.contains(": error -"), "{report}");
+        assert!(report.contains("OpenCL 3.1 Cloison") && !report.contains(": error -"), "{report}");
     }
 }
 

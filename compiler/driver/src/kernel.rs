@@ -156,7 +156,12 @@ impl Kernel {
     #[inline]
     pub(crate) fn choose_local_size(&self, variants: &Variants, range: &NdRange) -> [u64; 3] {
         let required = self.signature().required_local_size.map(|size| size.map(u64::from));
-        range.local.or(required).unwrap_or_else(|| {
+        let in_sub_groups = || {
+            let count = self.signature().required_sub_groups()?;
+            let items = count * u64::from(cloison_ir::abi::SUB_GROUP_SIZE);
+            Some([items.min(MAX_WORK_GROUP_SIZE), 1, 1])
+        };
+        range.local.or(required).or_else(in_sub_groups).unwrap_or_else(|| {
             let global = range.global.map(|size| size.max(1));
             variants.source.prepared.default_local_size(
                 global,

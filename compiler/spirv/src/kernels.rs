@@ -1,11 +1,11 @@
 //! Entry points, and what the API reports about them.
 
-use cloison_ir::{ArgKind, Kernel, KernelArg, Space};
+use cloison_ir::{ArgKind, Kernel, KernelArg, Space, abi};
 use rustc_hash::FxHashMap;
 use spirv::{ExecutionMode, ExecutionModel, Op};
 
 use crate::reader::Reader;
-use crate::types::{Kind, Ty, image_name};
+use crate::types::{Kind, Ty};
 use crate::words::{Id, Instruction};
 use crate::{Result, invalid, unsupported};
 
@@ -16,6 +16,7 @@ const MAX_ARGUMENT_SIZE: u64 = 1 << 20;
 struct Modes {
     local_size: Option<[u32; 3]>,
     local_size_hint: Option<[u32; 3]>,
+    sub_groups: Option<u32>,
 }
 
 impl Reader<'_> {
@@ -34,6 +35,13 @@ impl Reader<'_> {
                 Some(ExecutionMode::LocalSizeHint | ExecutionMode::LocalSizeHintId) => {
                     modes.local_size_hint = Some(self.sizes(inst)?)
                 }
+                Some(
+                    ExecutionMode::SubgroupsPerWorkgroup | ExecutionMode::SubgroupsPerWorkgroupId,
+                ) => [modes.sub_groups] = self.sizes(inst)?.map(Some),
+                Some(ExecutionMode::SubgroupSize) => match inst.word()? {
+                    abi::SUB_GROUP_SIZE => {}
+                    size => return unsupported(format!("sub-groups of {size} work-items")),
+                },
                 Some(ExecutionMode::ContractionOff) => self.contracts = false,
                 _ => {}
             }
@@ -57,19 +65,21 @@ impl Reader<'_> {
             ];
             let attributes =
                 sizes.map(|(name, size)| size.map(|[x, y, z]| format!("{name}({x},{y},{z})")));
+            let sub_groups = modes.sub_groups.map(Kernel::sub_groups_attribute);
+            let attributes: Vec<_> = attributes.into_iter().flatten().chain(sub_groups).collect();
             self.module.kernels.push(Kernel {
                 name,
                 function: self.function(id)?.id,
                 args,
                 required_local_size: modes.local_size,
-                attributes: attributes.into_iter().flatten().collect::<Vec<_>>().join(" "),
+                attributes: attributes.join(" "),
                 uniform_work_groups: false,
             });
         }
         Ok(())
     }
 
-    fn sizes(&self, mut inst: Instruction) -> Result<[u32; 3]> {
+    fn sizes<const N: usize>(&self, mut inst: Instruction) -> Result<[u32; N]> {
         let mut sizes = inst.words()?;
         for size in sizes.iter_mut().filter(|_| inst.op == Op::ExecutionModeId) {
             *size = self.integer(*size)?.try_into().unwrap_or(u32::MAX);
@@ -109,7 +119,7 @@ impl Reader<'_> {
                 (aggregate(&self.ty(to)?)?, type_name(&self.ty(to)?))
             }
             Kind::Pointer(space, to) => (ArgKind::Pointer(space), type_name(&self.ty(to)?) + "*"),
-            Kind::Image(kind, access) => (ArgKind::Image(kind, access), image_name(kind).into()),
+            Kind::Image(kind, access) => (ArgKind::Image(kind, access), kind.type_name().into()),
             Kind::Sampler => (ArgKind::Sampler, "sampler_t".into()),
             _ => return invalid(format!("%{id} cannot be a kernel's argument")),
         };

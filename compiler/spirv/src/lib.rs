@@ -8,25 +8,13 @@ mod constants;
 mod decorations;
 mod kernels;
 mod reader;
+pub mod support;
 mod types;
 mod words;
 
 use cloison_ir::Module;
 
 use reader::Reader;
-
-/// The versions that are read, as major and minor numbers.
-pub const VERSIONS: &[(u8, u8)] = &[(1, 0), (1, 1), (1, 2), (1, 3), (1, 4)];
-
-/// The SPIR-V extensions that a module may declare.
-pub const EXTENSIONS: &[&str] = &[
-    "SPV_KHR_bit_instructions",
-    "SPV_KHR_expect_assume",
-    "SPV_KHR_integer_dot_product",
-    "SPV_KHR_linkonce_odr",
-    "SPV_KHR_no_integer_wrap_decoration",
-    "SPV_KHR_subgroup_rotate",
-];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

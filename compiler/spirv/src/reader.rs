@@ -7,9 +7,10 @@ use spirv::{AddressingModel, BuiltIn, Capability, MemoryModel, Op};
 use crate::body;
 use crate::constants::Constant;
 use crate::decorations::DecorationTable;
+use crate::support::{CAPABILITIES, EXTENSIONS, LIBRARY};
 use crate::types::{Kind, Ty, storage};
 use crate::words::{Id, Instruction};
-use crate::{EXTENSIONS, Result, invalid, unsupported};
+use crate::{Result, invalid, unsupported};
 
 /// The bytes that constants, names and signatures may take beyond a multiple of the module's size.
 /// A few words can describe gigabytes of them.
@@ -83,11 +84,11 @@ impl<'a> Reader<'a> {
         match inst.op {
             Capability => check_capability(inst)?,
             Extension => match inst.string()? {
-                name if EXTENSIONS.contains(&&*name) || name == "SPV_KHR_non_semantic_info" => {}
+                name if EXTENSIONS.contains(&&*name) => {}
                 name => return unsupported(format!("the extension {name}")),
             },
             ExtInstImport => match (inst.word()?, inst.string()?) {
-                (id, name) if name == "OpenCL.std" => self.library = Some(id),
+                (id, name) if name == LIBRARY => self.library = Some(id),
                 (_, name) if name.contains("Debug") || name.contains("debug") => {}
                 (_, name) if name.starts_with("NonSemantic.") => {}
                 (_, name) => return unsupported(format!("the instruction set {name}")),
@@ -223,37 +224,8 @@ fn check_models(mut inst: Instruction) -> Result<()> {
 }
 
 fn check_capability(mut inst: Instruction) -> Result<()> {
-    use Capability::*;
     match inst.choice(Capability::from_u32)? {
-        Addresses
-        | Kernel
-        | Linkage
-        | Vector16
-        | Float16Buffer
-        | Float16
-        | Float64
-        | Int8
-        | Int16
-        | Int64
-        | Int64Atomics
-        | GenericPointer
-        | Groups
-        | ImageBasic
-        | ImageReadWrite
-        | LiteralSampler
-        | Sampled1D
-        | Image1D
-        | SampledBuffer
-        | ImageBuffer
-        | GroupNonUniform
-        | GroupNonUniformShuffle
-        | GroupNonUniformShuffleRelative
-        | GroupNonUniformRotateKHR
-        | BitInstructions
-        | ExpectAssumeKHR
-        | DotProduct
-        | DotProductInput4x8Bit
-        | DotProductInput4x8BitPacked => Ok(()),
+        known if CAPABILITIES.contains(&known) => Ok(()),
         other => unsupported(format!("the capability {other:?}")),
     }
 }

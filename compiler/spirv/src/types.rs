@@ -1,6 +1,5 @@
 //! Types, laid out in memory as OpenCL C lays them out.
 
-use std::fmt;
 use std::rc::Rc;
 
 use cloison_ir::{ImageAccess, ImageKind, Scalar, Space, Type};
@@ -135,23 +134,6 @@ impl TypeData {
         indices.iter().try_fold((self.clone(), 0), |(outer, start), &index| {
             outer.member(index.into()).map(|(inner, offset)| (inner, start + offset))
         })
-    }
-}
-
-pub fn space_name(space: Space) -> impl fmt::Display {
-    format!("{space:?}").to_lowercase()
-}
-
-pub fn image_name(kind: ImageKind) -> &'static str {
-    match kind {
-        ImageKind::D1 => "image1d_t",
-        ImageKind::D1Array => "image1d_array_t",
-        ImageKind::D1Buffer => "image1d_buffer_t",
-        ImageKind::D2 => "image2d_t",
-        ImageKind::D2Array => "image2d_array_t",
-        ImageKind::D2Depth => "image2d_depth_t",
-        ImageKind::D2ArrayDepth => "image2d_array_depth_t",
-        ImageKind::D3 => "image3d_t",
     }
 }
 

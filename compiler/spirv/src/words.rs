@@ -2,7 +2,8 @@
 
 use spirv::Op;
 
-use crate::{Result, VERSIONS, invalid, unsupported};
+use crate::support::VERSIONS;
+use crate::{Result, invalid, unsupported};
 
 pub type Id = u32;
 

@@ -1,6 +1,6 @@
 //! Buffers, and the commands that move their bytes.
 
-use super::memory::{map, transfer};
+use super::memory::{Exchange, map, read_and_write, transfer};
 use super::prelude::geometry::{Rect, overlap};
 use super::prelude::*;
 use crate::raw::transfer::{Pattern, Place, Transfer};
@@ -58,37 +58,21 @@ pub unsafe fn clCreateSubBuffer(
 }
 
 #[inline]
-pub unsafe fn clEnqueueReadBuffer(
-    queue: &Shared<Queue>,
-    buffer: &Shared<Mem>,
-    blocking: bool,
-    offset: usize,
-    size: usize,
-    host: *mut c_void,
-    events: Events,
-) -> ClResult {
-    let source = buffer.as_buffer_in(&queue.context)?.range(offset, size)?;
-    let copy = Transfer::flat(source, host_address(host)?, size);
-    buffer.allow(HostAccess::Read)?;
-    // SAFETY: the application keeps its memory until the command has ended.
-    events.enqueue(queue, unsafe { transfer(CL_COMMAND_READ_BUFFER, copy, &[buffer]) }, blocking)
-}
-
-#[inline]
-pub unsafe fn clEnqueueWriteBuffer(
-    queue: &Shared<Queue>,
-    buffer: &Shared<Mem>,
-    blocking: bool,
+fn flat_exchange(
+    queue: &Queue,
+    buffer: &Mem,
     offset: usize,
     size: usize,
     host: *const c_void,
-    events: Events,
-) -> ClResult {
-    let target = buffer.as_buffer_in(&queue.context)?.range(offset, size)?;
-    let copy = Transfer::flat(host_address(host)?, target, size);
-    buffer.allow(HostAccess::Write)?;
-    // SAFETY: the application keeps its memory until the command has ended.
-    events.enqueue(queue, unsafe { transfer(CL_COMMAND_WRITE_BUFFER, copy, &[buffer]) }, blocking)
+) -> ClResult<Exchange> {
+    let inside = Place::flat(buffer.as_buffer_in(&queue.context)?.range(offset, size)?);
+    Ok(Exchange { inside, host: Place::flat(host_address(host)?), bytes: [size, 1, 1] })
+}
+
+read_and_write! {
+    flat_exchange(offset: usize, size: usize):
+    Read clEnqueueReadBuffer CL_COMMAND_READ_BUFFER,
+    Write clEnqueueWriteBuffer CL_COMMAND_WRITE_BUFFER
 }
 
 pub fn clEnqueueCopyBuffer(
@@ -118,50 +102,30 @@ fn place_in(queue: &Queue, buffer: &Mem, rect: Rect) -> ClResult<Place> {
     Ok(rect.at(buffer.address))
 }
 
-pub unsafe fn clEnqueueReadBufferRect(
-    queue: &Shared<Queue>,
-    buffer: &Shared<Mem>,
-    blocking: bool,
+fn rect_exchange(
+    queue: &Queue,
+    buffer: &Mem,
     origin: [usize; 3],
     host_origin: [usize; 3],
-    region: [usize; 3],
-    row_pitch: usize,
-    slice_pitch: usize,
-    host_row_pitch: usize,
-    host_slice_pitch: usize,
-    host: *mut c_void,
-    events: Events,
-) -> ClResult {
-    let source = place_in(queue, buffer, Rect::new(origin, region, [row_pitch, slice_pitch])?)?;
-    let target = Rect::new(host_origin, region, [host_row_pitch, host_slice_pitch])?;
-    let copy = Transfer::copy(source, target.with_whole_rows()?.at(host_address(host)?), region);
-    buffer.allow(HostAccess::Read)?;
-    // SAFETY: the application keeps its memory until the command has ended.
-    let command = unsafe { transfer(CL_COMMAND_READ_BUFFER_RECT, copy, &[buffer]) };
-    events.enqueue(queue, command, blocking)
-}
-
-pub unsafe fn clEnqueueWriteBufferRect(
-    queue: &Shared<Queue>,
-    buffer: &Shared<Mem>,
-    blocking: bool,
-    origin: [usize; 3],
-    host_origin: [usize; 3],
-    region: [usize; 3],
+    bytes: [usize; 3],
     row_pitch: usize,
     slice_pitch: usize,
     host_row_pitch: usize,
     host_slice_pitch: usize,
     host: *const c_void,
-    events: Events,
-) -> ClResult {
-    let target = place_in(queue, buffer, Rect::new(origin, region, [row_pitch, slice_pitch])?)?;
-    let source = Rect::new(host_origin, region, [host_row_pitch, host_slice_pitch])?;
-    let copy = Transfer::copy(source.with_whole_rows()?.at(host_address(host)?), target, region);
-    buffer.allow(HostAccess::Write)?;
-    // SAFETY: the application keeps its memory until the command has ended.
-    let command = unsafe { transfer(CL_COMMAND_WRITE_BUFFER_RECT, copy, &[buffer]) };
-    events.enqueue(queue, command, blocking)
+) -> ClResult<Exchange> {
+    let inside = place_in(queue, buffer, Rect::new(origin, bytes, [row_pitch, slice_pitch])?)?;
+    let rect = Rect::new(host_origin, bytes, [host_row_pitch, host_slice_pitch])?;
+    Ok(Exchange { inside, host: rect.with_whole_rows()?.at(host_address(host)?), bytes })
+}
+
+read_and_write! {
+    rect_exchange(
+        origin: [usize; 3], host_origin: [usize; 3], region: [usize; 3],
+        row_pitch: usize, slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize
+    ):
+    Read clEnqueueReadBufferRect CL_COMMAND_READ_BUFFER_RECT,
+    Write clEnqueueWriteBufferRect CL_COMMAND_WRITE_BUFFER_RECT
 }
 
 pub fn clEnqueueCopyBufferRect(

@@ -1,12 +1,13 @@
 //! What the device says of itself.
 
+use std::ffi::CString;
+
+use cloison_driver::spirv;
 use cloison_os::machine;
+use once_cell::race::OnceBox;
 
 use super::platform::{self, NAME, NUMERIC_VERSION, PROFILE, RELEASE, VERSION};
 use super::prelude::*;
-
-/// The minor versions of SPIR-V 1 that programs may be made from.
-const SPIRV_VERSIONS: std::ops::RangeInclusive<u32> = 0..=4;
 
 const FLOATING_POINT: cl_device_fp_config = CL_FP_DENORM
     | CL_FP_INF_NAN
@@ -124,7 +125,7 @@ fn size(name: cl_device_info) -> Option<usize> {
         CL_DEVICE_IMAGE_MAX_BUFFER_SIZE => limits::image_buffer_width(),
         CL_DEVICE_IMAGE_MAX_ARRAY_SIZE => limits::IMAGE_LAYERS,
         CL_DEVICE_MAX_PARAMETER_SIZE => 4096,
-        CL_DEVICE_PROFILING_TIMER_RESOLUTION => 1,
+        CL_DEVICE_PROFILING_TIMER_RESOLUTION => machine::clock_resolution(),
         CL_DEVICE_PRINTF_BUFFER_SIZE | CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE => 1 << 20,
         CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE => 1 << 20,
         _ => return None,
@@ -191,11 +192,12 @@ fn text(name: cl_device_info) -> Option<String> {
         CL_DRIVER_VERSION => RELEASE.into(),
         CL_DEVICE_PROFILE => PROFILE.into(),
         CL_DEVICE_VERSION => VERSION.into(),
-        // The newest version whose every feature is there; 3.0 is in the list of all versions.
+        // The newest version whose every feature is there; 3.0 and 3.1 are in the list of all versions.
         CL_DEVICE_OPENCL_C_VERSION => format!("OpenCL C 1.2 {NAME}"),
         CL_DEVICE_EXTENSIONS => platform::extension_names(),
         CL_DEVICE_IL_VERSION => {
-            SPIRV_VERSIONS.map(|minor| format!("SPIR-V_1.{minor}")).collect::<Vec<_>>().join(" ")
+            let name = |(major, minor): &(u8, u8)| format!("SPIR-V_{major}.{minor}");
+            spirv::VERSIONS.iter().map(name).collect::<Vec<_>>().join(" ")
         }
         CL_DEVICE_BUILT_IN_KERNELS => String::new(),
         // The form is required, and this date stands for none.
@@ -208,11 +210,12 @@ fn versioned(name: cl_device_info) -> Option<Vec<cl_name_version>> {
     let entry = |name, major, minor| cl_name_version::new(name, make_version(major, minor, 0));
     Some(match name {
         CL_DEVICE_EXTENSIONS_WITH_VERSION => platform::extension_versions(),
-        CL_DEVICE_ILS_WITH_VERSION => {
-            SPIRV_VERSIONS.map(|minor| entry("SPIR-V", 1, minor)).collect()
-        }
+        CL_DEVICE_ILS_WITH_VERSION => spirv::VERSIONS
+            .iter()
+            .map(|&(major, minor)| entry("SPIR-V", major.into(), minor.into()))
+            .collect(),
         CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION => Vec::new(),
-        CL_DEVICE_OPENCL_C_ALL_VERSIONS => [(1, 0), (1, 1), (1, 2), (3, 0)]
+        CL_DEVICE_OPENCL_C_ALL_VERSIONS => [(1, 0), (1, 1), (1, 2), (3, 0), (3, 1)]
             .map(|(major, minor)| entry("OpenCL C", major, minor))
             .into(),
         CL_DEVICE_OPENCL_C_FEATURES => {
@@ -242,8 +245,25 @@ fn other(device: &Device, name: cl_device_info, out: InfoOut) -> ClResult {
         | CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED => {
             out.value([CL_FALSE; 6])
         }
+        CL_DEVICE_SPIRV_CAPABILITIES => {
+            out.slice(&spirv::CAPABILITIES.iter().map(|&it| it as cl_uint).collect::<Vec<_>>())
+        }
+        CL_DEVICE_SPIRV_EXTENSIONS => {
+            static KEPT: OnceBox<Vec<CString>> = OnceBox::new();
+            out.slice(&lasting_strings(&KEPT, spirv::EXTENSIONS))
+        }
+        CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS => {
+            static KEPT: OnceBox<Vec<CString>> = OnceBox::new();
+            out.slice(&lasting_strings(&KEPT, &[spirv::LIBRARY]))
+        }
         _ => Err(ClError(CL_INVALID_VALUE)),
     }
+}
+
+/// The addresses of C strings that the application may use for as long as it has the device.
+fn lasting_strings(kept: &'static OnceBox<Vec<CString>>, names: &[&str]) -> Vec<usize> {
+    let make = || Box::new(names.iter().flat_map(|&name| CString::new(name)).collect());
+    kept.get_or_init(make).iter().map(|name| name.as_ptr().expose_provenance()).collect()
 }
 
 /// The 128-bit FNV-1a hash of a name, which no release or reboot changes.

@@ -1,11 +1,9 @@
-//! Images and samplers.
+//! Images, and the commands that move their pixels.
 
-use super::memory::{map, transfer};
+use super::memory::{Exchange, map, read_and_write, transfer};
 use super::prelude::geometry::{Rect, overlap};
 use super::prelude::*;
 use crate::raw::transfer::{Place, Transfer};
-
-pub use super::handle::retain as clRetainSampler;
 
 pub unsafe fn clCreateImageWithProperties(
     context: &Shared<Context>,
@@ -126,44 +124,25 @@ pub fn clGetImageInfo(mem: &Shared<Mem>, name: cl_image_info, out: InfoOut) -> C
     }
 }
 
-pub unsafe fn clEnqueueReadImage(
-    queue: &Shared<Queue>,
-    mem: &Shared<Mem>,
-    blocking: bool,
-    origin: [usize; 3],
-    region: [usize; 3],
-    row_pitch: usize,
-    slice_pitch: usize,
-    host: *mut c_void,
-    events: Events,
-) -> ClResult {
-    let image = mem.as_image_in(&queue.context)?;
-    let (source, bytes) = image.locate(origin, region)?;
-    let target = image.host_rect(bytes, [row_pitch, slice_pitch])?.at(host_address(host)?);
-    mem.allow(HostAccess::Read)?;
-    let copy = Transfer::copy(source, target, bytes);
-    // SAFETY: the application keeps its memory until the command has ended.
-    events.enqueue(queue, unsafe { transfer(CL_COMMAND_READ_IMAGE, copy, &[mem]) }, blocking)
-}
-
-pub unsafe fn clEnqueueWriteImage(
-    queue: &Shared<Queue>,
-    mem: &Shared<Mem>,
-    blocking: bool,
+fn image_exchange(
+    queue: &Queue,
+    mem: &Mem,
     origin: [usize; 3],
     region: [usize; 3],
     row_pitch: usize,
     slice_pitch: usize,
     host: *const c_void,
-    events: Events,
-) -> ClResult {
+) -> ClResult<Exchange> {
     let image = mem.as_image_in(&queue.context)?;
-    let (target, bytes) = image.locate(origin, region)?;
-    let source = image.host_rect(bytes, [row_pitch, slice_pitch])?.at(host_address(host)?);
-    mem.allow(HostAccess::Write)?;
-    let copy = Transfer::copy(source, target, bytes);
-    // SAFETY: the application keeps its memory until the command has ended.
-    events.enqueue(queue, unsafe { transfer(CL_COMMAND_WRITE_IMAGE, copy, &[mem]) }, blocking)
+    let (inside, bytes) = image.locate(origin, region)?;
+    let host = image.host_rect(bytes, [row_pitch, slice_pitch])?.at(host_address(host)?);
+    Ok(Exchange { inside, host, bytes })
+}
+
+read_and_write! {
+    image_exchange(origin: [usize; 3], region: [usize; 3], row_pitch: usize, slice_pitch: usize):
+    Read clEnqueueReadImage CL_COMMAND_READ_IMAGE,
+    Write clEnqueueWriteImage CL_COMMAND_WRITE_IMAGE
 }
 
 pub fn clEnqueueCopyImage(
@@ -279,49 +258,4 @@ pub fn clEnqueueMapImage(
     row_pitch.set(image.row_pitch);
     slice_pitch.set(image.slice_pitch);
     map(queue, CL_COMMAND_MAP_IMAGE, mem, place.address, flags, blocking, events)
-}
-
-pub fn clCreateSampler(
-    context: &Shared<Context>,
-    normalized: cl_bool,
-    addressing: cl_addressing_mode,
-    filter: cl_filter_mode,
-) -> ClResult<cl_sampler> {
-    Sampler::create(context, [normalized, addressing, filter], Vec::new()).map(give)
-}
-
-pub fn clCreateSamplerWithProperties(
-    context: &Shared<Context>,
-    properties: PropertyList<cl_sampler_properties>,
-) -> ClResult<cl_sampler> {
-    const KEYS: [cl_sampler_info; 3] =
-        [CL_SAMPLER_NORMALIZED_COORDS, CL_SAMPLER_ADDRESSING_MODE, CL_SAMPLER_FILTER_MODE];
-    require(!properties.has_repeated_key(), CL_INVALID_VALUE)?;
-    let mut values = [CL_TRUE, CL_ADDRESS_CLAMP, CL_FILTER_NEAREST];
-    for (key, value) in properties.pairs() {
-        let index = KEYS.iter().position(|&known| u64::from(known) == key);
-        let (index, value) = index.zip(value.try_into().ok()).ok_or(ClError(CL_INVALID_VALUE))?;
-        values[index] = value;
-    }
-    Sampler::create(context, values, properties.as_slice().to_vec()).map(give)
-}
-
-pub fn clReleaseSampler(sampler: Release<Sampler>) -> ClResult {
-    sampler.release()
-}
-
-pub fn clGetSamplerInfo(
-    sampler: &Shared<Sampler>,
-    name: cl_sampler_info,
-    out: InfoOut,
-) -> ClResult {
-    match name {
-        CL_SAMPLER_REFERENCE_COUNT => out.value(sampler.references()),
-        CL_SAMPLER_CONTEXT => out.value(sampler.context.handle()),
-        CL_SAMPLER_NORMALIZED_COORDS => out.bool(sampler.normalized),
-        CL_SAMPLER_ADDRESSING_MODE => out.value(sampler.addressing),
-        CL_SAMPLER_FILTER_MODE => out.value(sampler.filter),
-        CL_SAMPLER_PROPERTIES => out.slice(&sampler.properties),
-        _ => Err(ClError(CL_INVALID_VALUE)),
-    }
 }

@@ -39,7 +39,6 @@ pub unsafe fn clSetKernelArg(
     let expected = match kind {
         ArgKind::Pointer(Space::Local) => {
             require(value.is_null(), CL_INVALID_ARG_VALUE)?;
-            require(size != 0, CL_INVALID_ARG_SIZE)?;
             return kernel.set(index, Value::Local(size));
         }
         ArgKind::Value { size } | ArgKind::Aggregate { size, .. } => size as usize,
@@ -203,7 +202,9 @@ pub unsafe fn clGetKernelSubGroupInfo(
             out.slice(&(if possible { size } else { [0; 3] })[..dimensions])
         }
         CL_KERNEL_MAX_NUM_SUB_GROUPS => out.value(limits::WORK_GROUP_SIZE / WIDTH),
-        CL_KERNEL_COMPILE_NUM_SUB_GROUPS => out.value(0usize),
+        CL_KERNEL_COMPILE_NUM_SUB_GROUPS => {
+            out.value(kernel.signature().required_sub_groups().unwrap_or(0) as usize)
+        }
         _ => Err(ClError(CL_INVALID_VALUE)),
     }
 }

@@ -1,7 +1,7 @@
 //! What buffers and images share.
 
 use super::prelude::*;
-use crate::raw::transfer::Transfer;
+use crate::raw::transfer::{Place, Transfer};
 use crate::raw::work::Work;
 
 pub use super::handle::retain as clRetainMemObject;
@@ -19,6 +19,49 @@ pub unsafe fn transfer(
     let work = unsafe { Work::transfer(transfer) };
     Command { kind, work, held: mems.iter().copied().cloned().collect() }
 }
+
+/// A box of bytes in a memory object, and its counterpart in the application's memory.
+pub struct Exchange {
+    pub inside: Place,
+    pub host: Place,
+    pub bytes: [usize; 3],
+}
+
+impl Exchange {
+    #[inline]
+    pub fn copy(self, mem: &Mem, access: HostAccess) -> ClResult<Transfer> {
+        let (from, to) = match access {
+            HostAccess::Read => (self.inside, self.host),
+            HostAccess::Write => (self.host, self.inside),
+        };
+        mem.allow(access)?;
+        Ok(Transfer::copy(from, to, self.bytes))
+    }
+}
+
+/// Defines a read and its write from the function that finds their [`Exchange`]. They take the
+/// parameters given here between `blocking` and the host's pointer.
+macro_rules! read_and_write {
+    ($locate:ident $params:tt: $($access:ident $name:ident $kind:ident),*) => {
+        $(read_and_write!(@one $locate $params $access $name $kind);)*
+    };
+    (@one $locate:ident ($($param:ident: $type:ty),*) $access:ident $name:ident $kind:ident) => {
+        #[inline]
+        pub unsafe fn $name(
+            queue: &Shared<Queue>,
+            mem: &Shared<Mem>,
+            blocking: bool,
+            $($param: $type,)*
+            host: *const c_void,
+            events: Events,
+        ) -> ClResult {
+            let copy = $locate(queue, mem, $($param,)* host)?.copy(mem, HostAccess::$access)?;
+            // SAFETY: the application keeps its memory until the command has ended.
+            events.enqueue(queue, unsafe { transfer($kind, copy, &[mem]) }, blocking)
+        }
+    };
+}
+pub(super) use read_and_write;
 
 pub fn check_map_flags(flags: cl_map_flags) -> ClResult {
     let valid =

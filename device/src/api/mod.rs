@@ -23,6 +23,7 @@ mod memory;
 mod platform;
 mod program;
 mod queue;
+mod sampler;
 mod svm;
 
 /// What the modules here all use.
@@ -39,7 +40,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use self::prelude::*;
 use self::{absent::*, buffer::*, context::*, device::*, device_info::*, event::*, image::*};
-use self::{kernel::*, launch::*, memory::*, platform::*, program::*, queue::*, svm::*};
+use self::{
+    kernel::*, launch::*, memory::*, platform::*, program::*, queue::*, sampler::*, svm::*,
+};
 
 /// A panic is a bug of ours, which the application sees as a failed call.
 #[inline]

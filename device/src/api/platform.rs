@@ -5,8 +5,8 @@ use super::prelude::*;
 
 pub const NAME: &str = "Cloison";
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
-pub const VERSION: &str = concat!("OpenCL 3.0 Cloison ", env!("CARGO_PKG_VERSION"));
-pub const NUMERIC_VERSION: cl_version = make_version(3, 0, 0);
+pub const VERSION: &str = concat!("OpenCL 3.1 Cloison ", env!("CARGO_PKG_VERSION"));
+pub const NUMERIC_VERSION: cl_version = make_version(3, 1, 0);
 pub const PROFILE: &str = "FULL_PROFILE";
 
 /// The extensions that need nothing of the language.
@@ -20,6 +20,7 @@ const RUNTIME_EXTENSIONS: &[&str] = &[
     "cl_khr_image2d_from_buffer",
     "cl_khr_spirv_linkonce_odr",
     "cl_khr_spirv_no_integer_wrap_decoration",
+    "cl_khr_spirv_queries",
     "cl_khr_suggested_local_work_size",
 ];
 
@@ -61,7 +62,9 @@ pub fn clGetPlatformInfo(
         CL_PLATFORM_NAME | CL_PLATFORM_VENDOR => out.string(NAME),
         CL_PLATFORM_EXTENSIONS => out.string(extension_names()),
         CL_PLATFORM_EXTENSIONS_WITH_VERSION => out.slice(&extension_versions()),
-        CL_PLATFORM_HOST_TIMER_RESOLUTION => out.value::<cl_ulong>(1),
+        CL_PLATFORM_HOST_TIMER_RESOLUTION => {
+            out.value(cloison_os::machine::clock_resolution() as cl_ulong)
+        }
         CL_PLATFORM_ICD_SUFFIX_KHR => out.string("CLOISON"),
         _ => Err(ClError(CL_INVALID_VALUE)),
     }

@@ -199,6 +199,9 @@ impl Kernel {
         let divides = |axis: usize| range.global[axis].is_multiple_of(local[axis]);
         let valid = (1..=largest).contains(&items)
             && required.is_none_or(|required| required == local)
+            && signature
+                .required_sub_groups()
+                .is_none_or(|count| count == items.div_ceil(limits::SUB_GROUP_SIZE as u64))
             && (!signature.uniform_work_groups || (0..3).all(divides));
         require(valid, CL_INVALID_WORK_GROUP_SIZE)
     }

@@ -68,7 +68,9 @@ impl Checker<'_> {
             (Expects::Local, 1..) => {
                 return wrong_value(self, "is local memory, so arg_value must be NULL");
             }
-            (Expects::Local, 0) if size == 0 => {
+            (Expects::Local, 0)
+                if size == 0 && self.devices()?.iter().all(|it| it.refuses_empty_local) =>
+            {
                 let message = "is local memory, but arg_size is 0".to_owned();
                 return self.refuse_argument(Rule::ArgumentSize, CL_INVALID_ARG_SIZE, message);
             }

@@ -160,6 +160,7 @@ fn device_facts(handle: usize) -> Device {
             || (!is_before("OpenCL 3")
                 && info.value(CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT) == Some(CL_FALSE)),
         refuses_empty_range: is_before("OpenCL 2.1"),
+        refuses_empty_local: is_before("OpenCL 3.1"),
     }
 }
 

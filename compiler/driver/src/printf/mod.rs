@@ -97,9 +97,9 @@ fn number(text: &mut &[u8]) -> Option<usize> {
 
 impl<'a> Directive<'a> {
     fn parse(text: &mut &'a [u8]) -> Option<Self> {
-        // `ll` and `z` are not OpenCL's, but programs written against other compilers use them.
-        const LENGTHS: [(&str, u32); 6] =
-            [("hh", 8), ("hl", 32), ("h", 16), ("ll", 64), ("l", 64), ("z", 64)];
+        // `ll` is not OpenCL's, but programs written against other compilers use it.
+        const LENGTHS: [(&str, u32); 7] =
+            [("hh", 8), ("hl", 32), ("h", 16), ("ll", 64), ("l", 64), ("z", 64), ("t", 64)];
         Some(Self {
             flags: take_while(text, |byte| b"-+ #0".contains(&byte)),
             width: number(text)?,

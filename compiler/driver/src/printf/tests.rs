@@ -24,7 +24,7 @@ fn scalars_print_as_the_c_library_prints_them() {
         let width = ["", "", "1", "9", "24"][random.usize(..5)];
         let precision = ["", "", ".", ".1", ".4", ".17"][random.usize(..6)];
         let is_float = random.bool();
-        let length = if is_float { "" } else { ["", "hh", "h", "l"][random.usize(..4)] };
+        let length = if is_float { "" } else { ["", "hh", "h", "l", "z", "t"][random.usize(..6)] };
         let conversion =
             random.choice(if is_float { &b"aAeEfFgG"[..] } else { b"diouxX" }).unwrap();
         let text = format!("[%{flags}{width}{precision}{length}{}]", char::from(*conversion));

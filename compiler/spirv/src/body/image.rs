@@ -4,7 +4,7 @@ use cloison_ir::{BinOp, ImageKind, IntCond, Scalar, Type, Value};
 use spirv::{ImageChannelDataType, ImageOperands, Op as Spv};
 
 use super::{Body, Expression, Operand};
-use crate::types::{Kind, Number, image_name};
+use crate::types::{Kind, Number};
 use crate::words::Instruction;
 use crate::{Result, invalid};
 
@@ -27,7 +27,7 @@ impl Image {
     }
 
     fn argument(self) -> (Value, String) {
-        (self.value, image_name(self.kind).into())
+        (self.value, self.kind.type_name().into())
     }
 
     /// What each coordinate counts, as the names of the queries have it.

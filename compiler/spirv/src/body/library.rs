@@ -8,7 +8,7 @@ use spirv::{CLOp, FPRoundingMode};
 
 use super::convert::rounding_suffix;
 use super::{Body, Expression, Operand};
-use crate::types::{Kind, Number, space_name};
+use crate::types::{Kind, Number};
 use crate::{Result, invalid};
 
 impl Body<'_, '_> {
@@ -39,7 +39,7 @@ impl Body<'_, '_> {
     pub(super) fn argument(&self, operand: &Operand, signed: bool) -> Result<(Value, String)> {
         let name = match operand.ty.kind {
             Kind::Pointer(space, to) => {
-                format!("{} {}*", space_name(space), self.reader.ty(to)?.number()?.name(signed))
+                format!("{} {}*", space.keyword(), self.reader.ty(to)?.number()?.name(signed))
             }
             _ => operand.ty.number()?.name(signed),
         };

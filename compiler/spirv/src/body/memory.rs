@@ -6,7 +6,7 @@ use cloison_ir::{
 use spirv::{BuiltIn, MemoryAccess, MemorySemantics, Op as Spv};
 
 use super::{Body, Expression, Operand};
-use crate::types::{Kind, Ty, space_name, storage};
+use crate::types::{Kind, Ty, storage};
 use crate::words::{Id, Instruction};
 use crate::{Result, invalid, unsupported};
 
@@ -41,7 +41,7 @@ impl Body<'_, '_> {
             }
             Spv::GenericCastToPtrExplicit => {
                 let pointer = [(self.value(inst)?, "generic void*".into())];
-                self.builtin(&format!("to_{}", space_name(storage(inst)?)), &pointer, Type::PTR)
+                self.builtin(&format!("to_{}", storage(inst)?.keyword()), &pointer, Type::PTR)
             }
             Spv::GenericPtrMemSemantics => {
                 // The flags for local and global memory are those of OpenCL C, a byte higher.
