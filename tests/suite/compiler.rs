@@ -192,6 +192,21 @@ fn cached_code_is_used_again_and_damage_is_only_a_miss() {
 }
 
 #[test]
+fn an_edit_recompiles_only_the_kernels_that_it_changes() {
+    let sandbox = Sandbox::new();
+    let run = |other: &str, value: u32| {
+        let kernel = format!("kernel void k(global int *out) {{ *out = {value}; }}");
+        sandbox.write("k.cl", format!("{other}\n{kernel}"));
+        let run = client(&sandbox, &["k.cl", "global=1", "words=1", "profile"]);
+        let run = run.env("CLOISON_LOG", LOG).succeeds();
+        assert_eq!(run.stdout, format!("{value}\n"));
+        run.stderr.contains("LLVM has compiled the same code before")
+    };
+    let other = "\nkernel void other(global float *out) { *out = 1; }";
+    assert_eq!([run("", 5), run(other, 5), run(other, 6)], [false, true, false]);
+}
+
+#[test]
 fn a_cached_source_depends_on_what_it_includes() {
     // Some millions of tokens, so that it is slow enough to be cached.
     let doubling: String = (1..22).map(|n| format!("#define M{n} M{0} M{0}\n", n - 1)).collect();

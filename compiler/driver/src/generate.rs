@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use cloison_check::{Checks, Legend};
 use cloison_config::Backend;
+use cloison_ir::Function;
 use cloison_llvm::Llvm;
 use cloison_native::{Artefact, Code, Error, Machine};
 use cloison_opt::{Lowered, Plan, Prepared, PrivateMemory, Target};
@@ -114,6 +115,31 @@ impl Tools {
         }
     }
 
+    /// The result is also cached under the code itself, so that editing a program, or building it
+    /// with other options, costs LLVM's time only for the kernels that come out differently.
+    fn compile_with_llvm(
+        &self,
+        function: &Function,
+        generator: Generator,
+    ) -> Result<Artefact, Error> {
+        let (llvm, machine) = (self.llvm()?, &self.machine);
+        let key = || Key::of(&("artefact", function.to_string(), machine, generator));
+        let cache = Cache::open().map(|cache| (cache, key()));
+        let known = cache.as_ref().and_then(|(cache, key)| Artefact::from_bytes(&cache.get(key)?));
+        if let Some(artefact) = known {
+            tracing::debug!("{}: LLVM has compiled the same code before", function.name);
+            return Ok(artefact);
+        }
+        let artefact = match generator {
+            Generator::LlvmStreaming => llvm.compile_streaming(function, machine),
+            _ => llvm.compile(function, machine),
+        }?;
+        if let Some((cache, key)) = cache {
+            cache.put(&key, &artefact.to_bytes());
+        }
+        Ok(artefact)
+    }
+
     /// A user who asked for LLVM is told, once, of not getting it.
     fn report_fallback(&self, reason: &Error) {
         static WARNED: AtomicBool = AtomicBool::new(false);
@@ -188,16 +214,12 @@ impl Source {
         let lowering = started.elapsed();
         let artefact = match generator {
             Generator::Quick | Generator::Cranelift => {
-                cloison_cranelift::compile(&function, &tools.machine)
+                cloison_cranelift::compile(&function, &tools.machine)?
             }
-            Generator::Llvm => tools.llvm()?.compile(&function, &tools.machine),
-            Generator::LlvmStreaming => tools.llvm()?.compile_streaming(&function, &tools.machine),
+            Generator::Llvm | Generator::LlvmStreaming => tools
+                .compile_with_llvm(&function, generator)
+                .inspect_err(|error| tools.report_fallback(error))?,
         };
-        let artefact = artefact.inspect_err(|error| {
-            if generator.is_llvm() {
-                tools.report_fallback(error)
-            }
-        })?;
         let elapsed = started.elapsed();
         tracing::debug!(
             "{}: {generator:?} code took {elapsed:.1?}, of which lowering {lowering:.1?}: {} instructions, {} bytes",
