@@ -44,6 +44,9 @@ Provides libOpenCL.so and OpenCL.pc.
 
 %install
 %{xtask} install --prefix %{_prefix} --libdir %{_lib} --destdir %{buildroot} %{?xtask_options}
+mkdir -p %{buildroot}%{_datadir}/licenses/cloison
+mv %{buildroot}%{_datadir}/doc/cloison/LICENSE-* %{buildroot}%{_datadir}/licenses/cloison
+%{xtask} notices > %{buildroot}%{_datadir}/licenses/cloison/THIRD-PARTY-LICENSES
 
 %post -p /sbin/ldconfig
 
@@ -59,11 +62,17 @@ Provides libOpenCL.so and OpenCL.pc.
 %doc %{_datadir}/doc/cloison
 
 %files runtime
-%{_libdir}/cloison
+%license %{_datadir}/licenses/cloison
+%dir %{_libdir}/cloison
+%{_libdir}/cloison/cloison-*
+%{_libdir}/cloison/libcloison_*
 %dir /etc/cloison
 %config(noreplace) /etc/cloison/cloison.toml
 
 %files opencl-icd
+%{_libdir}/cloison/icd
+%dir /etc/OpenCL
+%dir /etc/OpenCL/vendors
 %config(noreplace) /etc/OpenCL/vendors/cloison.icd
 
 %files devel

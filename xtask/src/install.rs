@@ -11,6 +11,7 @@ use crate::{dist, shell};
 
 /// Lists what a prefix has been given, one path a line, for `uninstall`.
 const MANIFEST: &str = "share/cloison/installed-files";
+const PKG_CONFIG_FILE: &str = "pkgconfig/OpenCL.pc";
 
 pub struct Destination {
     pub prefix: PathBuf,
@@ -29,41 +30,24 @@ struct Installer<'a> {
 /// Installs what `dist` has built in `from`.
 pub fn install(from: &Path, to: &Destination) -> Result<()> {
     let libraries = to.libdir.as_deref().unwrap_or(Path::new("lib"));
-    let private = libraries.join("cloison");
     let mut installer = Installer { to, installed: Vec::new() };
+    let loader = from.join("lib").join(LOADER_FILE);
+    ensure!(loader.exists(), "{} is not a prefix that `dist` has built", from.display());
     installer.refuse_to_replace_another_loader(libraries)?;
-
-    for &(_, folder, file) in BUILT {
-        let is_private = to.libdir.is_some() && folder != "bin";
-        let place = if is_private { &private } else { Path::new(folder) };
-        installer.copy(&from.join(folder).join(file), place.join(file))?;
-    }
-    installer.copy(&from.join("lib").join(LOADER_FILE), libraries.join(LOADER_FILE))?;
-    dist::symlink(LOADER_FILE, &installer.claim(libraries.join(LOADER_SONAME))?)?;
-    dist::symlink(LOADER_SONAME, &installer.claim(libraries.join(LOADER_LINK_NAME))?)?;
-    installer
-        .copy(&shell::root().join("packaging/OpenCL.pc"), libraries.join("pkgconfig/OpenCL.pc"))?;
-    installer.documentation(&from.join("bin/cloison"), to.libdir.as_deref())?;
-
-    let settings = shell::root().join("vendors-config/cloison.toml");
+    let copied = installer.everything(from, libraries);
     if to.libdir.is_some() {
-        installer.copy(&settings, "/etc/cloison/cloison.toml")?;
-        let device = to.prefix.join(private).join("libcloison_icd.so");
-        installer.write("/etc/OpenCL/vendors/cloison.icd", format!("{}\n", device.display()))
-    } else {
-        installer.copy(&settings, "share/doc/cloison/cloison.toml")?;
-        let lines = installer.installed.iter().map(|path| format!("{}\n", path.display()));
-        installer.write(MANIFEST, lines.collect::<String>())
+        return copied;
     }
+    // Also after a failure, so that what was written can be replaced or removed.
+    let recorded = installer.update_manifest(copied.is_ok());
+    copied.and(recorded)
 }
 
 pub fn uninstall(prefix: &Path) -> Result<()> {
-    let manifest = fs::read_to_string(prefix.join(MANIFEST))
+    let listed = read_manifest(&prefix.join(MANIFEST))
         .with_context(|| format!("Cloison is not installed in {}", prefix.display()))?;
-    for file in manifest.lines().chain([MANIFEST]).map(|line| prefix.join(line)) {
-        if file.symlink_metadata().is_ok() {
-            fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))?;
-        }
+    for file in listed.into_iter().chain([MANIFEST.into()]) {
+        remove(&prefix.join(file))?;
     }
     for folder in ["share/doc/cloison/docs", "share/doc/cloison", "share/cloison"] {
         // It stays if the user has put something of their own in it.
@@ -72,7 +56,57 @@ pub fn uninstall(prefix: &Path) -> Result<()> {
     Ok(())
 }
 
+fn read_manifest(path: &Path) -> Result<Vec<PathBuf>> {
+    Ok(fs::read_to_string(path)?.lines().filter(|it| !it.is_empty()).map(PathBuf::from).collect())
+}
+
+fn remove(file: &Path) -> Result<()> {
+    if file.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    fs::remove_file(file).with_context(|| format!("cannot remove {}", file.display()))
+}
+
 impl Installer<'_> {
+    fn everything(&mut self, from: &Path, libraries: &Path) -> Result<()> {
+        let (to, private) = (self.to, libraries.join("cloison"));
+        for &(_, folder, file) in BUILT {
+            let is_private = to.libdir.is_some() && folder != "bin";
+            let place = if is_private { &private } else { Path::new(folder) };
+            self.copy(&from.join(folder).join(file), place.join(file))?;
+        }
+        self.copy(&from.join("lib").join(LOADER_FILE), libraries.join(LOADER_FILE))?;
+        dist::symlink(LOADER_FILE, &self.claim(libraries.join(LOADER_SONAME))?)?;
+        dist::symlink(LOADER_SONAME, &self.claim(libraries.join(LOADER_LINK_NAME))?)?;
+        self.copy(&shell::root().join("packaging/OpenCL.pc"), libraries.join(PKG_CONFIG_FILE))?;
+        self.documentation(&from.join("bin/cloison"), to.libdir.as_deref())?;
+
+        let settings = shell::root().join("vendors-config/cloison.toml");
+        if to.libdir.is_none() {
+            return self.copy(&settings, "share/doc/cloison/cloison.toml");
+        }
+        self.copy(&settings, "/etc/cloison/cloison.toml")?;
+        // A package manager leaves the `.icd` file when the driver's package is removed, and the
+        // library stays for the host. This link goes, and the device with it.
+        let driver = private.join("icd/libcloison_icd.so");
+        dist::symlink("../libcloison_icd.so", &self.claim(&driver)?)?;
+        let line = format!("{}\n", to.prefix.join(driver).display());
+        self.write("/etc/OpenCL/vendors/cloison.icd", line)
+    }
+
+    /// Lists what was installed. What only an earlier version had goes, once this one is complete.
+    fn update_manifest(&mut self, is_complete: bool) -> Result<()> {
+        for file in read_manifest(&self.place(Path::new(MANIFEST))).unwrap_or_default() {
+            match (self.installed.contains(&file), is_complete) {
+                (true, _) => {}
+                (false, true) => remove(&self.place(&file))?,
+                (false, false) => self.installed.push(file),
+            }
+        }
+        let lines = self.installed.iter().map(|path| format!("{}\n", path.display()));
+        self.write(MANIFEST, lines.collect::<String>())
+    }
+
     /// Where a path that is relative to the prefix, or absolute, is written.
     fn place(&self, path: &Path) -> PathBuf {
         let path = self.to.prefix.join(path);
@@ -84,12 +118,15 @@ impl Installer<'_> {
 
     /// Overwriting it would leave no way back.
     fn refuse_to_replace_another_loader(&self, libraries: &Path) -> Result<()> {
-        let loader = self.place(&libraries.join(LOADER_SONAME));
-        ensure!(
-            !loader.exists() || self.place(Path::new(MANIFEST)).exists(),
-            "{} is another loader's; remove it, or choose another prefix",
-            loader.display()
-        );
+        let ours = read_manifest(&self.place(Path::new(MANIFEST))).unwrap_or_default();
+        for name in [LOADER_SONAME, LOADER_FILE, LOADER_LINK_NAME, PKG_CONFIG_FILE] {
+            let file = libraries.join(name);
+            ensure!(
+                !self.place(&file).exists() || ours.contains(&file),
+                "{} is another loader's; remove it, or choose another prefix",
+                self.place(&file).display()
+            );
+        }
         Ok(())
     }
 

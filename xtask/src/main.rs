@@ -7,6 +7,7 @@ mod cross;
 mod dist;
 mod install;
 mod link;
+mod notices;
 mod package;
 mod shell;
 mod system;
@@ -31,7 +32,9 @@ usage: cargo xtask TASK
   lint                       check the formatting and lints of the Rust, C, shell and Python
   install --prefix DIR       build and install; distributions add --libdir NAME and --destdir DIR
   uninstall --prefix DIR     remove what install put there
-  package                    write Debian packages, RPMs and a tarball to target/packages
+  package [KIND...]          write packages to target/packages, or to --out DIR; the kinds are
+                             tarball, deb and rpm
+  notices                    print the licences of the crates that the binaries contain
 
 With --from DIR, install and package take a prefix that dist has built, and build nothing.";
 
@@ -65,9 +68,11 @@ fn task(arguments: &[&str]) -> Result<()> {
             install::uninstall(&prefix.context("uninstall needs --prefix")?)
         }
         ["package", rest @ ..] => {
-            let [from] = options(rest, ["--from"])?;
-            package::all(&built(from)?)
+            let named = rest.iter().take_while(|it| !it.starts_with('-')).count();
+            let [from, out] = options(&rest[named..], ["--from", "--out"])?;
+            package::make(&package::kinds(&rest[..named])?, &built(from)?, out)
         }
+        ["notices"] => notices::text().map(|text| print!("{text}")),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())

@@ -3,44 +3,67 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use crate::install::{self, Destination};
-use crate::{shell, system};
+use crate::{dist, notices, shell, system};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Packages what `dist` has built in `from`, and leaves the results in `target/packages`.
-pub fn all(from: &Path) -> Result<()> {
-    system::require(&["build-essential", "debhelper", "rpm"])?;
-    let (packages, work) = (shell::target().join("packages"), shell::target().join("packaging"));
-    for folder in [&packages, &work] {
-        let _ = fs::remove_dir_all(folder);
-        fs::create_dir_all(folder)?;
-    }
-    tarball(from, &work)?;
-    debian(from, &work)?;
-    rpm(from, &work)?;
+/// Makes one kind of package in `work`, from the prefix that `dist` has built in `from`.
+type Maker = fn(from: &Path, work: &Path) -> Result<()>;
 
-    for entry in fs::read_dir(&work)? {
-        let name = PathBuf::from(entry?.file_name());
-        if name.extension().is_some_and(|it| it == "gz" || it == "deb" || it == "rpm") {
-            fs::rename(work.join(&name), packages.join(&name))?;
-            println!("{}", packages.join(name).display());
+const KINDS: &[(&str, Maker)] = &[("tarball", tarball), ("deb", debian), ("rpm", rpm)];
+
+/// The kinds of these names, or all of them.
+pub fn kinds(names: &[&str]) -> Result<Vec<Maker>> {
+    let known: Vec<&str> = KINDS.iter().map(|kind| kind.0).collect();
+    if let Some(name) = names.iter().find(|name| !known.contains(name)) {
+        bail!("there is no kind of package {name:?}; the kinds are {}", known.join(", "));
+    }
+    let wanted = KINDS.iter().filter(|kind| names.is_empty() || names.contains(&kind.0));
+    Ok(wanted.map(|kind| kind.1).collect())
+}
+
+/// Leaves the packages in `out`, or in an emptied `target/packages`.
+pub fn make(kinds: &[Maker], from: &Path, out: Option<PathBuf>) -> Result<()> {
+    // Debian's and RPM's tools stumble over spaces, which the temporary folder is unlikely to have.
+    let work = std::env::temp_dir().join(format!("cloison-package-{}", std::process::id()));
+    fs::create_dir(&work).with_context(|| format!("cannot make {}", work.display()))?;
+    let made = kinds.iter().try_for_each(|make| make(from, &work));
+    let delivered = made.and_then(|()| deliver(&work, out));
+    let _ = fs::remove_dir_all(work);
+    delivered
+}
+
+fn deliver(work: &Path, out: Option<PathBuf>) -> Result<()> {
+    let out = out.unwrap_or_else(|| {
+        let usual = shell::target().join("packages");
+        let _ = fs::remove_dir_all(&usual);
+        usual
+    });
+    let mut names: Vec<_> = fs::read_dir(work)?.flatten().map(|it| it.file_name()).collect();
+    names.sort();
+    for name in names.iter().map(Path::new) {
+        if ["deb", "gz", "rpm", "zip"].iter().any(|it| name.extension() == Some(it.as_ref())) {
+            dist::copy(&work.join(name), &out.join(name))?;
+            println!("{}", out.join(name).display());
         }
     }
-    Ok(fs::remove_dir_all(work)?)
+    Ok(())
 }
 
 fn tarball(from: &Path, work: &Path) -> Result<()> {
     let name = format!("cloison-{VERSION}-{}-linux", std::env::consts::ARCH);
     install::install(from, &Destination { prefix: work.join(&name), libdir: None, destdir: None })?;
+    fs::write(work.join(&name).join("share/doc/cloison/THIRD-PARTY-LICENSES"), notices::text()?)?;
     let mut tar = shell::command("tar");
     tar.current_dir(work).args(["--owner=0", "--group=0", "--sort=name", "-czf"]);
     shell::run(tar.arg(format!("{name}.tar.gz")).arg(name))
 }
 
 fn debian(from: &Path, work: &Path) -> Result<()> {
+    system::require(&["build-essential", "debhelper"])?;
     let tree = work.join("cloison");
     fs::create_dir(&tree)?;
     shell::run(shell::command("cp").args(["-R", "packaging/debian"]).arg(&tree))?;
@@ -62,6 +85,7 @@ fn debian(from: &Path, work: &Path) -> Result<()> {
 }
 
 fn rpm(from: &Path, work: &Path) -> Result<()> {
+    system::require(&["rpm"])?;
     let mut build = shell::command("rpmbuild");
     for definition in [
         format!("cloison_version {VERSION}"),
