@@ -143,8 +143,7 @@ impl Vendor {
                 }
                 _ => return Err("its ICD 2.0 support is incomplete"),
             }
-            let assumed =
-                std::env::var_os("OCL_ICD_ASSUME_ICD_EXTENSION").is_some_and(|it| !it.is_empty());
+            let assumed = cloison_os::env::var_os("OCL_ICD_ASSUME_ICD_EXTENSION").is_some();
             let suffix = text(id, CL_PLATFORM_ICD_SUFFIX_KHR).ok().or(assumed.then(String::new));
             let suffix = suffix.ok_or("its platform does not answer CL_PLATFORM_ICD_SUFFIX_KHR")?;
             Ok(Platform { id, suffix, lookup: Some(self.lookup) })
