@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use crate::call::{Call, Outcome};
+use crate::extensions::{self, Arguments, Extension};
 use crate::signature::{Returns, Word};
 use crate::trace::Tracer;
 use crate::validator::Validator;
@@ -33,7 +34,7 @@ static LAYERS: OnceCell<Layers> = OnceCell::new();
 static BROKEN: AtomicBool = AtomicBool::new(false);
 
 /// Puts the layers that `settings` ask for in front of `next`, and returns the table to call
-/// instead. Returns `None`, having done nothing, if they are all off or are installed already.
+/// instead. Returns `None`, having done nothing, if they are all off or are in front of another.
 ///
 /// # Safety
 /// Each slot of `next` is empty or holds its OpenCL function for the rest of the process's life.
@@ -41,7 +42,9 @@ pub unsafe fn install(
     next: &cl_icd_dispatch,
     settings: &Settings,
 ) -> Option<&'static cl_icd_dispatch> {
-    if (settings.validate.is_none() && !Tracer::is_wanted(settings)) || LAYERS.get().is_some() {
+    if let Some(layers) = LAYERS.get() {
+        return (layers.next.addresses() == next.addresses()).then_some(&layers.table);
+    } else if settings.validate.is_none() && !Tracer::is_wanted(settings) {
         return None;
     }
     let layers = LAYERS.get_or_init(|| Layers {
@@ -58,7 +61,9 @@ pub unsafe fn install(
 
 #[inline]
 fn active() -> Option<&'static Layers> {
-    LAYERS.get().filter(|it| it.fork_generation == fork::generation() && !BROKEN.load(Relaxed))
+    let is_own =
+        |it: &Layers| it.fork_generation == fork::generation() || it.outlive_other_threads();
+    LAYERS.get().filter(|it| is_own(it) && !BROKEN.load(Relaxed))
 }
 
 pub fn validator() -> Option<&'static Validator> {
@@ -84,7 +89,7 @@ pub fn guarded<R>(work: impl FnOnce() -> R) -> Option<R> {
 }
 
 #[inline(never)]
-fn enter(call: &Call) -> usize {
+pub fn enter(call: &Call) -> usize {
     let errcode = call.signature().errcode.map(|index| call.word(index));
     let outcome = thread::with(|thread| {
         // What a vendor calls from inside a call is its own business.
@@ -109,7 +114,33 @@ fn enter(call: &Call) -> usize {
     }
 }
 
+/// A call of which only the name is known.
+pub fn enter_extension(extension: &Extension, arguments: &Arguments) -> usize {
+    let forward = || extension.forward(arguments);
+    let Some(layers) = active().filter(|_| thread::with(|it| it.mode() != Mode::Vendor)) else {
+        return forward();
+    };
+    if let Some(validator) = &layers.validator {
+        guarded(|| validator.allow_for(&extension.name));
+    }
+    match &layers.tracer {
+        Some(tracer) => tracer.log_extension(&extension.name, forward),
+        None => forward(),
+    }
+}
+
 impl Layers {
+    /// Windows ends the other threads before the last calls and our summary, perhaps under a lock.
+    #[cold]
+    fn outlive_other_threads(&self) -> bool {
+        static IS_UNLOCKED: OnceCell<bool> = OnceCell::new();
+        let is_unlocked = || {
+            !self.validator.iter().any(Validator::is_locked)
+                && !self.tracer.iter().any(Tracer::is_locked)
+        };
+        fork::is_exiting() && *IS_UNLOCKED.get_or_init(is_unlocked)
+    }
+
     #[inline]
     fn shortcut(&self, call: &Call, thread: &thread::Thread) -> Option<Outcome> {
         let applies = call.function == Function::clSetKernelArg && self.tracer.is_none();
@@ -130,10 +161,29 @@ impl Layers {
             Some(validator) => validator.intercept(call, &vendor),
             None => vendor(call),
         };
-        match &self.tracer {
+        let outcome = match &self.tracer {
             Some(tracer) => tracer.log(call, &validated),
             None => validated(call),
+        };
+        match call.function {
+            Function::clGetExtensionFunctionAddress
+            | Function::clGetExtensionFunctionAddressForPlatform => {
+                Outcome { value: self.hand_out(call, outcome.value), ..outcome }
+            }
+            _ => outcome,
         }
+    }
+
+    /// What the application gets for a function that it has looked up.
+    fn hand_out(&self, lookup: &Call, address: usize) -> usize {
+        let is_foreign = address != 0 && !self.table.addresses().contains(&address);
+        let Some(name) = memory::read_text(lookup.named("name")).filter(|_| is_foreign) else {
+            return address;
+        };
+        extensions::relay_to(&name, address).unwrap_or_else(|| {
+            self.validator.iter().for_each(|validator| validator.allow_for(&name));
+            address
+        })
     }
 }
 
@@ -150,8 +200,11 @@ pub fn forward(call: &Call) -> Outcome {
         patched.insert(call.clone()).arguments[index] = (&raw mut status).into_word();
     }
     let arguments = &patched.as_ref().unwrap_or(call).arguments;
-    // SAFETY: the arguments are as the application, or the layers on its behalf, gave them.
-    let result = unsafe { FORWARDERS[call.function as usize](&layers.next, arguments) };
+    let slot = call.function as usize;
+    let target = call.target.map_or(layers.next.addresses()[slot], usize::from);
+    // SAFETY: the target is NULL or has this slot's signature, and the arguments are as the
+    // application, or the layers on its behalf, gave them.
+    let result = unsafe { FORWARDERS[slot](target, arguments) };
     match (result, signature.returns) {
         (None, _) => Outcome::status(CL_INVALID_OPERATION),
         (Some(status), Returns::Status) => Outcome::status(status as cl_int),
@@ -162,7 +215,7 @@ pub fn forward(call: &Call) -> Outcome {
     }
 }
 
-type Forwarder = unsafe fn(&cl_icd_dispatch, &[u64]) -> Option<u64>;
+type Forwarder = unsafe fn(target: usize, &[u64]) -> Option<u64>;
 
 macro_rules! define_shims {
     ($(
@@ -183,10 +236,13 @@ macro_rules! define_shims {
         }
 
         #[allow(irrefutable_let_patterns)]
-        static FORWARDERS: [Forwarder; DISPATCH_SLOTS] = [$(|next, words| {
+        static FORWARDERS: [Forwarder; DISPATCH_SLOTS] = [$(|target, words| {
             let &[$($arg,)* ..] = words else { return None };
             // SAFETY: `forward`'s promise.
-            Some(unsafe { next.$name?($(Word::from_word($arg)),*) }.into_word())
+            let result = unsafe {
+                std::mem::transmute::<usize, Option<fns::$name>>(target)?($(Word::from_word($arg)),*)
+            };
+            Some(result.into_word())
         }),*];
     };
 }

@@ -123,7 +123,7 @@ impl Site {
             let module = Module::containing(address);
             let bare = Frame {
                 module: module.as_ref().map(|module| module.file_name().into_owned()),
-                offset: address - module.map_or(0, |module| module.base),
+                offset: address - module.as_ref().map_or(0, |module| module.base),
                 ..Frame::default()
             };
             let before = frames.len();
@@ -135,7 +135,13 @@ impl Site {
                     ..bare.clone()
                 });
             });
-            if frames.len() == before {
+            if frames[before..].iter().all(|frame| frame.line.is_none())
+                && let Some(symbol) = module.and_then(|module| module.symbol_at(address - 1))
+            {
+                frames.truncate(before);
+                let (function, file) = (Some(symbol.function), Some(symbol.file));
+                frames.push(Frame { function, file, line: Some(symbol.line), ..bare });
+            } else if frames.len() == before {
                 frames.push(bare);
             }
             if frames.last().is_some_and(|frame| frame.function.as_deref() == Some("main")) {
@@ -148,21 +154,19 @@ impl Site {
 
 pub(crate) fn is_ours(module: &Module) -> bool {
     let own = Module::containing(is_ours as *const () as usize);
-    own.is_some_and(|own| own.base == module.base) || module.file_name().starts_with("libcloison_")
+    own.is_some_and(|own| own.base == module.base) || module.is_named(&["libcloison_", "cloison_"])
 }
 
 /// Loaders and layers stand between every call and us, and say nothing about the application.
 fn is_plumbing(module: Module) -> bool {
     is_ours(&module)
-        || module.file_name().starts_with("libOpenCL")
+        || module.is_named(&["libOpenCL", "OpenCL.dll"])
         || module.exports(c"clGetLayerInfo")
 }
 
 /// Whether a module is an OpenCL driver, or a library in which one keeps its threads.
 pub(crate) fn is_vendor(module: &Module) -> bool {
-    let name = module.file_name();
-    let helpers = ["libcuda.", "libnvidia-", "libhsa-runtime", "libpocl-"];
-    helpers.iter().any(|prefix| name.starts_with(prefix))
+    module.is_named(&["libcuda.", "libnvidia-", "libhsa-runtime", "libpocl-", "nvcuda"])
         || (module.exports(c"clGetExtensionFunctionAddress") && !is_plumbing(module.clone()))
 }
 

@@ -14,11 +14,16 @@ use abi::{LockFault, Watcher};
 use cloison_os::inspect::modules::{self, Module};
 use once_cell::sync::OnceCell;
 
+const MUTEX: &str = if cfg!(windows) { "critical section" } else { "mutex" };
+const LOCK: &str = if cfg!(windows) { "EnterCriticalSection" } else { "pthread_mutex_lock" };
+const UNLOCK: &str = if cfg!(windows) { "LeaveCriticalSection" } else { "pthread_mutex_unlock" };
+const DESTROY: &str = if cfg!(windows) { "DeleteCriticalSection" } else { "pthread_mutex_destroy" };
+
 #[inline]
 fn watcher() -> Option<&'static Watcher> {
     static WATCHER: OnceCell<Option<&Watcher>> = OnceCell::new();
     *WATCHER.get_or_init(|| {
-        let address = modules::global_symbol(c"cloison_watcher_v1")?;
+        let address = modules::preloaded_symbol(c"cloison_watcher_v1")?;
         // SAFETY: the symbol's name fixes its layout, and a preloaded library is never unloaded.
         Some(unsafe { &*(address as *const Watcher) })
     })
@@ -79,27 +84,27 @@ pub fn lock_finding(event: &LockEvent) -> Finding {
         LockFault::UnlockNotHeld => finding(
             Rule::UnlockNotHeld,
             Rule::VendorUnlockNotHeld,
-            "pthread_mutex_unlock",
-            format!("unlocks mutex {mutex:#x}, which is not locked"),
+            UNLOCK,
+            format!("unlocks {MUTEX} {mutex:#x}, which is not locked"),
         ),
         LockFault::UnlockByOther => finding(
             Rule::UnlockByOther,
             Rule::VendorUnlockByOther,
-            "pthread_mutex_unlock",
-            format!("unlocks mutex {mutex:#x} on thread {thread}, but thread {owner} holds it"),
+            UNLOCK,
+            format!("unlocks {MUTEX} {mutex:#x} on thread {thread}, but thread {owner} holds it"),
         ),
         LockFault::DestroyedWhileHeld => finding(
             Rule::DestroyedWhileHeld,
             Rule::VendorDestroyedWhileHeld,
-            "pthread_mutex_destroy",
-            format!("destroys mutex {mutex:#x} while thread {owner} holds it"),
+            DESTROY,
+            format!("destroys {MUTEX} {mutex:#x} while thread {owner} holds it"),
         ),
         LockFault::OrderInversion => finding(
             Rule::LockOrder,
             Rule::VendorLockOrder,
-            "pthread_mutex_lock",
+            LOCK,
             format!(
-                "locks mutex {mutex:#x} while holding {held:#x}; earlier the order was the opposite"
+                "locks {MUTEX} {mutex:#x} while holding {held:#x}; earlier the order was the opposite"
             ),
         )
         .note(format!("earlier, {mutex:#x} was locked here"), Site::of(&event.opposite[..1]))
@@ -107,9 +112,9 @@ pub fn lock_finding(event: &LockEvent) -> Finding {
         LockFault::CallbackDeadlock => finding(
             Rule::CallbackDeadlock,
             Rule::CallbackDeadlock,
-            "pthread_mutex_lock",
+            LOCK,
             format!(
-                "deadlocks: a callback on thread {thread} waits for mutex {mutex:#x}, which thread \
+                "deadlocks: a callback on thread {thread} waits for {MUTEX} {mutex:#x}, which thread \
                  {owner} holds in an OpenCL call, which waits for the callback"
             ),
         ),

@@ -2,12 +2,19 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::system::dirs::create_private;
-pub use crate::system::dirs::{cache_root, config, home, is_trusted, private_cache};
+#[cfg(windows)]
+pub use crate::system::dirs::program_files;
+pub use crate::system::dirs::{cache_root, config, home, is_trusted, private_cache_in};
+
+/// [`private_cache_in`] the [`cache_root`].
+pub fn private_cache(kind: &str) -> Option<PathBuf> {
+    private_cache_in(&cache_root()?, kind)
+}
 
 /// Replaces a private file so that readers see all of the old contents or all of the new, also when
 /// processes on several machines write it at once.

@@ -34,6 +34,9 @@ pub struct Command {
     pub(crate) arguments: Vec<OsString>,
     /// What is set on top of the application's environment.
     pub(crate) environment: BTreeMap<OsString, OsString>,
+    /// Whether `environment` holds the application's too.
+    #[cfg_attr(windows, allow(dead_code))]
+    pub(crate) has_inherited: bool,
     pub(crate) stdout: Output,
     pub(crate) stderr: Output,
 }
@@ -46,6 +49,7 @@ impl Command {
             program: program.into(),
             arguments: Vec::new(),
             environment: BTreeMap::new(),
+            has_inherited: false,
             stdout: Output::Discard,
             stderr: Output::Discard,
         }
@@ -58,6 +62,17 @@ impl Command {
 
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
         self.environment.insert(name.as_ref().into(), value.as_ref().into());
+        self
+    }
+
+    /// Reads the application's environment now, so that the helper can be started from a thread of
+    /// ours, where reading it would race with `setenv`. Windows locks its environment instead.
+    pub fn inherit_now(&mut self) -> &mut Self {
+        if cfg!(unix) && !crate::env::is_privileged() {
+            let set = std::mem::take(&mut self.environment);
+            self.environment = std::env::vars_os().chain(set).collect();
+            self.has_inherited = true;
+        }
         self
     }
 

@@ -6,7 +6,8 @@
  *   save=FILE     write the binary        words=N       how many words to print
  *   profile       use a profiling queue   upward        round upward, and trap on invalid results
  *   until=FILE    launch again and again, checking that the result stays, until FILE exists
- *   fork          after the first launch, go on in a child */
+ *   fork          after the first launch, go on in a child
+ *   poison        after the first launch, make any reading of the environment crash */
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
@@ -14,8 +15,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
+#ifndef _WIN32
+#include <sys/wait.h>
+#endif
 
 enum { WORDS = 4096 };
 
@@ -76,7 +79,9 @@ int main(int argc, char **argv) {
     words = argv + 2;
     if (word("upward", NULL)) {
         fesetround(FE_UPWARD);
+#ifndef _WIN32
         feenableexcept(FE_INVALID | FE_DIVBYZERO);
+#endif
     }
     cl_int status;
     cl_platform_id platform;
@@ -98,10 +103,13 @@ int main(int argc, char **argv) {
     launch(queue, kernel, buffer, first);
     check(word("upward", NULL) && fegetround() != FE_UPWARD, "the rounding mode");
     fflush(stdout);
+#ifndef _WIN32
+    if (word("poison", NULL)) environ = (char **)1;
     if (word("fork", NULL) && fork() != 0) {
         check(wait(&status) < 0 || status != 0, "the child");
         return 0;
     }
+#endif
     while (word("until=", NULL)) {
         int is_last = access(word("until=", NULL), F_OK) == 0;
         launch(queue, kernel, buffer, again);

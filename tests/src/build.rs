@@ -6,11 +6,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{dist, source, target};
+use crate::{Target, build_folder, source};
 
 /// One compilation. Results are kept in the build folder until a source or an option changes.
 pub struct Build {
-    compiler: &'static str,
+    target: Target,
+    is_cxx: bool,
     source: PathBuf,
     name: String,
     arguments: Vec<OsString>,
@@ -21,7 +22,8 @@ impl Build {
     fn new(path: &str) -> Self {
         let source = source(path);
         let name = source.file_stem().expect("a file").to_string_lossy().into_owned();
-        Self { compiler: "cc", source, name, arguments: Vec::new(), links_loader: false }
+        let (target, is_cxx) = (Target::Host, false);
+        Self { target, is_cxx, source, name, arguments: Vec::new(), links_loader: false }
     }
 
     /// A program that is linked with `libOpenCL.so.1`. `path` is below `tests/`, or absolute.
@@ -45,7 +47,12 @@ impl Build {
 
     /// Compiles and links as C++.
     pub fn cxx(self) -> Self {
-        Self { compiler: "c++", ..self }
+        Self { is_cxx: true, ..self }
+    }
+
+    /// Cross-compiles. On Windows, a name without an extension gets `.exe`.
+    pub fn for_target(self, target: Target) -> Self {
+        Self { target, ..self }
     }
 
     /// An option or a file, which follows the source on the command line.
@@ -60,27 +67,50 @@ impl Build {
 
     /// Returns the result's path.
     pub fn finish(self) -> PathBuf {
-        let folder = target().join("tmp/c").join(format!("{:016x}", self.fingerprint()));
+        let folder = build_folder().join("tmp/c").join(format!("{:016x}", self.fingerprint()));
         fs::create_dir_all(&folder).expect("a folder for the result");
         let lock = File::create(folder.join(".lock")).expect("a lock file");
         lock.lock().expect("the lock");
 
-        let (output, draft) = (folder.join(&self.name), folder.join(".draft"));
+        let mut output = folder.join(&self.name);
+        if self.target == Target::Windows && output.extension().is_none() {
+            output.set_extension("exe");
+        }
+        // A DLL records the name that it is linked under.
+        let draft = folder.join(".drafts").join(output.file_name().expect("a name"));
         if !output.exists() {
-            let mut cc = Command::new(self.compiler);
+            fs::create_dir_all(folder.join(".drafts")).expect("a folder for the draft");
+            let mut cc = self.compiler();
             cc.args(["-g", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread", "-I"]);
             cc.arg(source("include")).arg(&self.source).args(&self.arguments);
-            cc.args(self.links_loader.then(|| dist().join("lib/libOpenCL.so.1")));
-            let result = cc.args(["-ldl", "-lm", "-o"]).arg(&draft).output().expect("a C compiler");
+            let (loader, libraries) = match self.target {
+                Target::Windows => ("lib/libOpenCL.dll.a", "-static"),
+                _ => ("lib/libOpenCL.so.1", "-ldl"),
+            };
+            cc.args(self.links_loader.then(|| self.target.dist().join(loader)));
+            let result =
+                cc.args([libraries, "-lm", "-o"]).arg(&draft).output().expect("a C compiler");
             assert!(result.status.success(), "{cc:?}\n{}", String::from_utf8_lossy(&result.stderr));
             fs::rename(draft, &output).expect("the compiler's output");
         }
         output
     }
 
+    fn compiler(&self) -> Command {
+        let prefix = match self.target {
+            Target::Host => return Command::new(if self.is_cxx { "c++" } else { "cc" }),
+            Target::Arm => "aarch64-linux-gnu",
+            Target::Windows => "x86_64-w64-mingw32",
+        };
+        let mut cc = Command::new(format!("{prefix}-{}", if self.is_cxx { "g++" } else { "gcc" }));
+        cc.arg("-isystem")
+            .arg(self.target.emulator().expect("an emulator").with_file_name("include"));
+        cc
+    }
+
     fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
-        (self.compiler, &self.source, &self.name, &self.arguments).hash(&mut hasher);
+        (self.target, self.is_cxx, &self.source, &self.name, &self.arguments).hash(&mut hasher);
         self.links_loader.hash(&mut hasher);
         hash_with_includes(&self.source, &mut Vec::new(), &mut hasher);
         for argument in self.arguments.iter().map(Path::new) {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
 
-use crate::Sandbox;
+use crate::{Sandbox, Target};
 
 /// Long enough for a loaded machine: it is there to catch hangs, not slowness.
 const DEFAULT_LIMIT: Duration = Duration::from_secs(120);
@@ -35,7 +35,9 @@ impl fmt::Display for Outcome {
 
 impl<'a> Run<'a> {
     pub(crate) fn new(sandbox: &'a Sandbox, program: &OsStr) -> Self {
-        let mut command = Command::new(program);
+        let emulator = sandbox.target().emulator();
+        let mut command = Command::new(emulator.map_or(program, AsRef::as_ref));
+        command.args(emulator.map(|_| program));
         command.env_clear().current_dir(sandbox.path("")).stdin(Stdio::null());
         Self { sandbox, command, limit: DEFAULT_LIMIT }
     }
@@ -58,6 +60,17 @@ impl<'a> Run<'a> {
     pub fn env_remove(mut self, name: &str) -> Self {
         self.command.env_remove(name);
         self
+    }
+
+    /// Preloads a library into a Linux program, and not into its emulator.
+    pub fn preload(self, library: impl AsRef<OsStr>) -> Self {
+        match self.sandbox.target() {
+            Target::Arm => self.env(
+                "QEMU_SET_ENV",
+                [OsStr::new("LD_PRELOAD="), library.as_ref()].join(OsStr::new("")),
+            ),
+            _ => self.env("LD_PRELOAD", library),
+        }
     }
 
     /// Uses the system's `libOpenCL.so.1` in place of ours.
@@ -88,7 +101,8 @@ impl<'a> Run<'a> {
             let _ = child.kill();
         }
         let text = |file: NamedTempFile| {
-            String::from_utf8_lossy(&fs::read(&file).expect("output")).into_owned()
+            let text = String::from_utf8_lossy(&fs::read(&file).expect("output")).into_owned();
+            if self.sandbox.target() == Target::Windows { text.replace("\r\n", "\n") } else { text }
         };
         let status = child.wait().expect("the program's status");
         let outcome = Outcome { status, stdout: text(stdout), stderr: text(stderr) };

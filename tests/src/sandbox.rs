@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::{Run, dist};
+use crate::{Run, Target};
 
 const SYSTEM_POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 
 /// Programs run here see the library under test, an empty home, and no vendor until one is added.
 pub struct Sandbox {
     root: TempDir,
+    target: Target,
 }
 
 impl Default for Sandbox {
@@ -23,11 +24,20 @@ impl Default for Sandbox {
 
 impl Sandbox {
     pub fn new() -> Self {
+        Self::for_target(Target::Host)
+    }
+
+    /// Its programs run under the target's emulator.
+    pub fn for_target(target: Target) -> Self {
         let root = TempDir::with_prefix("cloison-test-").expect("a temporary folder");
         for folder in ["home", "vendors", "tmp"] {
             fs::create_dir(root.path().join(folder)).expect("a folder in the sandbox");
         }
-        Self { root }
+        Self { root, target }
+    }
+
+    pub fn target(&self) -> Target {
+        self.target
     }
 
     /// A path in the sandbox, whose root is the working directory of its programs.
@@ -64,16 +74,24 @@ impl Sandbox {
 
     /// A program to run here, with nothing of the test's own environment but `PATH`.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Run<'_> {
-        Run::new(self, program.as_ref())
+        let (target, dist) = (self.target, self.target.dist());
+        let run = Run::new(self, program.as_ref())
             .env("PATH", std::env::var_os("PATH").unwrap_or_default())
             .env("HOME", self.path("home"))
-            .env("TMPDIR", self.path("tmp"))
-            .env("OCL_ICD_VENDORS", self.path("vendors"))
-            .env("LD_LIBRARY_PATH", dist().join("lib"))
+            .env("TMPDIR", self.path("tmp"));
+        match target {
+            Target::Windows => run.env("WINEPATH", target.spell(dist.join("bin"))),
+            _ => run
+                .env("OCL_ICD_VENDORS", self.path("vendors"))
+                .env("LD_LIBRARY_PATH", dist.join("lib")),
+        }
     }
 
     /// The `cloison` command.
     pub fn cloison(&self) -> Run<'_> {
-        self.command(dist().join("bin/cloison")).env_remove("LD_LIBRARY_PATH")
+        let name = if self.target == Target::Windows { "bin/cloison.exe" } else { "bin/cloison" };
+        self.command(self.target.dist().join(name))
+            .env_remove("LD_LIBRARY_PATH")
+            .env_remove("WINEPATH")
     }
 }

@@ -87,6 +87,13 @@ fn a_child_forked_during_promotion_promotes_for_itself() {
 }
 
 #[test]
+fn background_work_never_reads_the_environment() {
+    let sandbox = with_kernel(CHAOTIC);
+    let run = client(&sandbox, &["k.cl", "poison"]);
+    launch_until(&sandbox, run, "Llvm code took");
+}
+
+#[test]
 fn without_llvm_a_busy_kernel_gets_thorough_cranelift_code() {
     let sandbox = with_kernel(CHAOTIC);
     let run = client(&sandbox, &["k.cl"]).env("CLOISON_LLVM", "/absent/libLLVM.so");

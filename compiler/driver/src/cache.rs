@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use cloison_os::dirs;
+use once_cell::race::OnceBox;
 
 /// The folder's name among Cloison's caches.
 pub const FOLDER: &str = "kernels";
@@ -62,10 +63,11 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    /// Touches no file.
-    pub fn open() -> Option<Self> {
-        let (folder, limit) = (dirs::cache_root()?.join(FOLDER), limit());
-        (limit > 0).then_some(Self { folder, limit })
+    /// Touches no file. Only the first call reads the environment.
+    pub fn open() -> Option<&'static Self> {
+        static CACHE: OnceBox<Option<Cache>> = OnceBox::new();
+        let find = || Some(Self { folder: dirs::cache_root()?.join(FOLDER), limit: limit() });
+        CACHE.get_or_init(|| Box::new(find().filter(|cache| cache.limit > 0))).as_ref()
     }
 
     fn path(&self, key: &Key) -> PathBuf {
@@ -74,7 +76,7 @@ impl Cache {
 
     /// Entries are executed, so nobody else may be able to write them. This creates the folder.
     fn is_private(&self) -> bool {
-        dirs::private_cache(FOLDER).is_some_and(|folder| folder == self.folder)
+        self.folder.parent().and_then(|root| dirs::private_cache_in(root, FOLDER)).is_some()
     }
 
     pub fn get(&self, key: &Key) -> Option<Vec<u8>> {

@@ -58,6 +58,8 @@ impl Tools {
     pub fn get() -> &'static Self {
         static TOOLS: OnceBox<Tools> = OnceBox::new();
         TOOLS.get_or_init(|| {
+            // This is an application's call. Our own threads must not read the environment later.
+            Cache::open();
             let settings = cloison_config::settings();
             let helper = cloison_os::layout::helper(Llvm::EXECUTABLE);
             let tools = Self {

@@ -18,7 +18,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(120);
 #[derive(Debug)]
 pub struct Llvm {
     executable: PathBuf,
-    library: Option<PathBuf>,
+    command: Command,
     /// Only ever tried, never waited for: a fork may have left it locked.
     idle: Mutex<Vec<Connection>>,
     unavailable: OnceLock<String>,
@@ -35,9 +35,16 @@ impl Llvm {
     /// The helper's file name.
     pub const EXECUTABLE: &str = "cloison-llvm";
 
-    /// Without a `library`, the helper takes the newest that the system has.
+    /// Without a `library`, the helper takes the newest that the system has. Helpers get the
+    /// environment as it is now.
     pub fn new(executable: PathBuf, library: Option<PathBuf>) -> Self {
-        Self { executable, library, idle: Mutex::default(), unavailable: OnceLock::new() }
+        let mut command = Command::new(&executable);
+        // The application's own libraries and tools have no business in the helper.
+        command.inherit_now().env("LD_PRELOAD", "").env("LD_AUDIT", "");
+        if let Some(library) = &library {
+            command.arg(library);
+        }
+        Self { executable, command, idle: Mutex::default(), unavailable: OnceLock::new() }
     }
 
     /// The name of the library in use. This starts a helper.
@@ -81,13 +88,7 @@ impl Llvm {
         if let Some(reason) = self.unavailable.get() {
             return Err(Error::Unavailable(reason.clone()));
         }
-        let mut command = Command::new(&self.executable);
-        // The application's own libraries and tools have no business in the helper.
-        command.env("LD_PRELOAD", "").env("LD_AUDIT", "");
-        if let Some(library) = &self.library {
-            command.arg(library);
-        }
-        let greeted = command.spawn().and_then(|(helper, channel)| {
+        let greeted = self.command.spawn().and_then(|(helper, channel)| {
             channel.set_read_timeout(Some(TIME_LIMIT))?;
             channel.set_write_timeout(Some(TIME_LIMIT))?;
             Ok((

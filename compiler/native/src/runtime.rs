@@ -33,7 +33,29 @@ const TABLE: &[(&str, *const ())] = &[
     ("nearbyint", maths!(f64, roundeven(x))),
     #[cfg(target_arch = "x86_64")]
     ("pshufb", pshufb as *const ()),
+    #[cfg(all(windows, target_arch = "x86_64"))]
+    ("__chkstk", probe_stack as *const ()),
 ];
+
+/// Touches each page of a new frame of `rax` bytes, from the top, since Windows grows a stack only
+/// a page at a time. Its callers expect it to change no register but `r10` and `r11`.
+#[cfg(all(windows, target_arch = "x86_64"))]
+#[unsafe(naked)]
+unsafe extern "C" fn probe_stack() {
+    std::arch::naked_asm!(
+        "lea r10, [rsp + 8]",
+        "mov r11, r10",
+        "sub r11, rax",
+        "2:",
+        "sub r10, 4096",
+        "cmp r10, r11",
+        "cmovb r10, r11",
+        "test [r10], r10",
+        "cmp r10, r11",
+        "ja 2b",
+        "ret",
+    );
+}
 
 /// Cranelift calls this where there is no SSSE3, as on QEMU's default processor.
 #[cfg(target_arch = "x86_64")]

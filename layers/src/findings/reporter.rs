@@ -50,6 +50,10 @@ impl Reporter {
         Self { filter, on_error: settings.on_error, file, log: Mutex::default() }
     }
 
+    pub fn is_locked(&self) -> bool {
+        self.log.is_locked()
+    }
+
     /// Must not be called with the tracker locked: resolving symbols takes the system loader's lock.
     pub fn report(&self, finding: &Finding) {
         let Some(index) = self.filter.checks(finding.rule).then(|| self.admit(finding)).flatten()

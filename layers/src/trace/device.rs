@@ -27,11 +27,12 @@ struct State {
     offsets: FxHashMap<u32, i128>,
 }
 
-#[derive(Clone, Copy)]
 struct Queue {
     number: u32,
     /// The application did not ask for profiling, and is not told of it.
     hides_profiling: bool,
+    /// The application's own list, with its terminator.
+    properties: Vec<u8>,
 }
 
 struct Pending {
@@ -41,6 +42,10 @@ struct Pending {
 }
 
 impl DeviceClock {
+    pub fn is_locked(&self) -> bool {
+        self.state.is_locked()
+    }
+
     pub fn forward(&self, call: &Call, tracer: &Tracer) -> Outcome {
         use Function::*;
         let outcome = match (call.function, call.signature().event_out) {
@@ -86,13 +91,21 @@ impl DeviceClock {
         let queue = Queue {
             number: state.queues_made,
             hides_profiling: flags & CL_QUEUE_PROFILING_ENABLE == 0,
+            properties: given_properties(call),
         };
         state.queues.insert(outcome.value, queue);
         outcome
     }
 
     fn get_queue_info(&self, call: &Call) -> Outcome {
-        let ([queue, name, _, value], outcome) = (call.words(), forward(call));
+        let [queue, name, _, value] = call.words();
+        if name == CL_QUEUE_PROPERTIES_ARRAY as usize
+            && let Some(given) = self.own_properties(queue)
+            && vendor::call(call.function, [queue, name]).succeeded()
+        {
+            return call.answer_with(&given);
+        }
+        let outcome = forward(call);
         let hides = self.state.lock().queues.get(&queue).is_some_and(|it| it.hides_profiling);
         if hides
             && outcome.succeeded()
@@ -104,8 +117,12 @@ impl DeviceClock {
         outcome
     }
 
+    fn own_properties(&self, queue: usize) -> Option<Vec<u8>> {
+        self.state.lock().queues.get(&queue).map(|it| it.properties.clone())
+    }
+
     fn enqueue(&self, call: &Call, event_out: usize, tracer: &Tracer) -> Outcome {
-        let queue = self.state.lock().queues.get(&call.word(0)).copied();
+        let queue = self.state.lock().queues.get(&call.word(0)).map(|it| it.number);
         let wanted = call.word(event_out);
         // `clEnqueueMarker` without an event is an error, which must stay one.
         let Some(queue) =
@@ -130,7 +147,7 @@ impl DeviceClock {
             }
             _ => format!("({})", call.name().trim_start_matches("clEnqueue")),
         };
-        self.state.lock().pending.entry(queue.number).or_default().push_back(Pending {
+        self.state.lock().pending.entry(queue).or_default().push_back(Pending {
             event,
             name,
             enqueued,
@@ -187,4 +204,13 @@ impl DeviceClock {
         });
         Some(())
     }
+}
+
+/// What `CL_QUEUE_PROPERTIES_ARRAY` gives for the queue that a call creates.
+fn given_properties(call: &Call) -> Vec<u8> {
+    if call.function == Function::clCreateCommandQueue || call.word(2) == 0 {
+        return Vec::new();
+    }
+    let items = call.properties().into_iter().flat_map(<[u64; 2]>::from).chain([0]);
+    items.flat_map(u64::to_ne_bytes).collect()
 }

@@ -9,7 +9,7 @@ mod timeline;
 pub use describe::describe_call;
 
 use crate::call::{Call, Outcome};
-use crate::chassis::forward;
+use crate::chassis::{forward, guarded};
 use crate::findings::printable;
 use crate::thread;
 use cloison_config::{Settings, Trace};
@@ -53,6 +53,12 @@ impl Tracer {
         }
     }
 
+    pub fn is_locked(&self) -> bool {
+        self.timeline.iter().any(Mutex::is_locked)
+            || self.summary.iter().any(Mutex::is_locked)
+            || self.device_clock.iter().any(DeviceClock::is_locked)
+    }
+
     /// Records a call as the application sees it.
     pub fn log(&self, call: &Call, inner: &dyn Fn(&Call) -> Outcome) -> Outcome {
         let thread = thread::with(|thread| thread.id());
@@ -85,6 +91,27 @@ impl Tracer {
             details: &details,
         });
         outcome
+    }
+
+    /// Records a call of which only the name is known.
+    pub fn log_extension(&self, name: &str, forward: impl FnOnce() -> usize) -> usize {
+        let start = self.started.elapsed();
+        let result = forward();
+        guarded(|| {
+            let (thread, duration) = (thread::with(|it| it.id()), self.started.elapsed() - start);
+            if self.prints_calls {
+                let (name, time) = (printable(name), summary::time(duration));
+                stderr::write(&format!("cloison: [{thread}] {name}(...) ({time})\n"));
+            }
+            self.record(&Slice {
+                name,
+                track: Track::Thread(thread),
+                start,
+                duration,
+                details: &[],
+            });
+        });
+        result
     }
 
     /// Forwards a call, and arranges to learn when its command ran.

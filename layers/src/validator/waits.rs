@@ -99,11 +99,9 @@ impl Validator {
             match threads::activity(thread) {
                 Activity::Parked { switches } => parked.push((thread, switches)),
                 // A driver's own threads poll, but reach the application only through callbacks.
-                Activity::Sleeping { stack_pointer } => {
-                    let module = threads::outermost_module(stack_pointer)?;
-                    (stack::is_vendor(&module) || stack::is_ours(&module)).then_some(())?;
+                Activity::MayGoOn { started_by } => {
+                    started_by.filter(|it| stack::is_vendor(it) || stack::is_ours(it))?;
                 }
-                Activity::Running => return None,
             }
         }
         Some(Standstill { calls_begun, parked })

@@ -5,6 +5,7 @@
 //! starts at most `SPAN` slots before it.
 
 use crate::abi::Block;
+use crate::system;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
@@ -36,21 +37,15 @@ fn lazy_array<T>(root: &AtomicPtr<T>, length: usize, create: bool) -> Option<&'s
             return None;
         }
         let bytes = length * size_of::<T>();
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: a new anonymous mapping.
-        let new = unsafe {
-            libc::mmap(null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0)
-        };
-        if new == libc::MAP_FAILED {
+        let new = system::map_sparse(bytes);
+        if new.is_null() {
             return None;
         }
-        // SAFETY: the mapping is ours. It is sparse, so huge pages would waste memory.
-        unsafe { libc::madvise(new, bytes, libc::MADV_NOHUGEPAGE) };
         array = match root.compare_exchange(null_mut(), new.cast(), AcqRel, Acquire) {
             Ok(_) => new.cast(),
             Err(winner) => {
                 // SAFETY: nobody else has seen the mapping.
-                unsafe { libc::syscall(libc::SYS_munmap, new, bytes) };
+                unsafe { system::unmap(new, bytes) };
                 winner
             }
         };

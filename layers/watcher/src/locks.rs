@@ -1,58 +1,17 @@
-//! The pthread mutex entry points, and what each thread holds.
+//! What each thread holds, and the faults in its use of mutexes.
 
 use crate::abi::{LockEvent, LockFault, Mode};
+use crate::system::{self, Mutex, is_global};
 use crate::{SINK, lock_order};
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::ffi::{c_int, c_void};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 const MAX_HELD: usize = 16;
 const MAX_EARLY_FAULTS: usize = 64;
 /// How long a callback waits for a thread that waits in OpenCL before that counts as a deadlock.
 const CALLBACK_PATIENCE: Duration = Duration::from_secs(3);
-
-/// glibc's `pthread_mutex_t` on 64-bit targets.
-#[repr(C)]
-struct Mutex {
-    lock: AtomicU32,
-    count: AtomicU32,
-    owner: AtomicU32,
-    users: AtomicU32,
-    kind: AtomicU32,
-    spins: AtomicU32,
-    /// Only robust mutexes use these links. In others we keep an identity in the first, which
-    /// initialisation clears: a new mutex at an old address inherits no history.
-    robust_list: [AtomicUsize; 2],
-}
-
-const _: () = assert!(size_of::<Mutex>() <= size_of::<libc::pthread_mutex_t>());
-
-impl Mutex {
-    fn address(&self) -> usize {
-        &raw const *self as usize
-    }
-
-    /// Robust, priority and process-shared mutexes follow other rules, and are left alone.
-    fn is_plain(&self) -> bool {
-        self.kind.load(Relaxed) & 0xF0 == 0
-    }
-
-    fn is_recursive(&self) -> bool {
-        self.kind.load(Relaxed) & 3 == libc::PTHREAD_MUTEX_RECURSIVE as u32
-    }
-
-    fn identity(&self) -> usize {
-        static NEXT: AtomicUsize = AtomicUsize::new(1);
-        let stamp = &self.robust_list[0];
-        if stamp.load(Relaxed) == 0 {
-            _ = stamp.compare_exchange(0, NEXT.fetch_add(1, Relaxed), Relaxed, Relaxed);
-        }
-        stamp.load(Relaxed)
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Held {
@@ -89,7 +48,7 @@ static EARLY_FAULTS: std::sync::Mutex<VecDeque<LockEvent>> = std::sync::Mutex::n
 
 /// Runs `work` unless this thread is in the watcher already: reporting takes mutexes too.
 fn with_thread<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
-    THREAD.with(|thread| {
+    let outcome = THREAD.try_with(|thread| {
         let mut thread = thread.try_borrow_mut().ok()?;
         let foreign_unlocks = FOREIGN_UNLOCKS.load(Relaxed);
         if thread.foreign_unlocks_seen != foreign_unlocks {
@@ -97,19 +56,8 @@ fn with_thread<R>(work: impl FnOnce(&mut Thread) -> R) -> Option<R> {
             thread.depth = 0;
         }
         Some(work(&mut thread))
-    })
-}
-
-fn this_thread() -> u32 {
-    // SAFETY: always callable.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
-
-/// Whether an address lies in a module's image, as a global variable does.
-fn is_global(address: usize) -> bool {
-    let mut found = [0usize; 16];
-    let found = &raw mut found;
-    call_next!(c"_dl_find_object"(address: usize, found: *mut [usize; 16]) -> c_int, -1) == 0
+    });
+    outcome.ok().flatten()
 }
 
 fn is_application(mode: Mode) -> bool {
@@ -142,20 +90,19 @@ impl Thread {
     }
 
     fn report(&self, fault: LockFault, mutex: &Mutex, caller: usize, details: LockEvent) {
-        let mut frames = [std::ptr::null_mut::<c_void>(); 48];
-        // SAFETY: the array has that many elements.
-        let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };
-        let frames = frames[..depth as usize].iter().map(|&frame| frame as usize);
         let mut event = LockEvent {
             fault,
             in_callback: self.mode == Mode::Callback,
-            thread: this_thread(),
-            owner: mutex.owner.load(Relaxed),
+            thread: system::this_thread(),
+            owner: mutex.owner(),
             mutex: mutex.address(),
             ..details
         };
         event.frames[0] = caller;
-        let outer = frames.skip_while(|&frame| frame != caller).skip(1);
+        let outer = system::return_addresses::<48>()
+            .into_iter()
+            .skip_while(|&frame| frame != caller)
+            .skip(1);
         event.frames[1..].iter_mut().zip(outer).for_each(|(slot, frame)| *slot = frame);
         match (SINK.get(), EARLY_FAULTS.try_lock()) {
             (Some(sink), early) => {
@@ -194,22 +141,22 @@ impl Thread {
 
     /// Takes a mutex for a callback. If its holder is waiting in OpenCL for that callback, the
     /// callback goes ahead without it, and the holder's wait can end.
-    fn lock_in_callback(&mut self, mutex: &Mutex, caller: usize) -> c_int {
+    fn lock_in_callback(&mut self, mutex: &Mutex, caller: usize) -> bool {
         let mut details = LockEvent::default();
         if let Some(index) = self.position(mutex) {
             details.held_at = self.held[index].site;
         } else {
             let blocking_call =
-                || SINK.get().map_or(0, |sink| (sink.blocking_call_of)(mutex.owner.load(Relaxed)));
+                || SINK.get().map_or(0, |sink| (sink.blocking_call_of)(mutex.owner()));
             let mut earlier_call = 0;
             loop {
-                match lock_within(mutex, CALLBACK_PATIENCE / 2) {
-                    libc::ETIMEDOUT => {}
-                    0 => {
+                match mutex.lock_within(CALLBACK_PATIENCE / 2) {
+                    Some(false) => {}
+                    Some(true) => {
                         self.push(mutex, caller, false);
-                        return 0;
+                        return true;
                     }
-                    error => return error,
+                    None => return false,
                 }
                 let call = blocking_call();
                 if call != 0 && std::mem::replace(&mut earlier_call, call) == call {
@@ -219,78 +166,49 @@ impl Thread {
         }
         self.report(LockFault::CallbackDeadlock, mutex, caller, details);
         self.push(mutex, caller, true);
-        0
+        true
     }
 }
 
-fn lock_within(mutex: &Mutex, patience: Duration) -> c_int {
-    let end = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + patience;
-    let end = &libc::timespec { tv_sec: end.as_secs() as _, tv_nsec: end.subsec_nanos().into() };
-    call_next!(
-        c"pthread_mutex_timedlock"(mutex: &Mutex, end: &libc::timespec) -> c_int,
-        libc::EINVAL
-    )
-}
-
-export_with_caller! {
-    pthread_mutex_lock => on_lock, "rsi", "x1";
-    pthread_mutex_trylock => on_trylock, "rsi", "x1";
-    pthread_mutex_unlock => on_unlock, "rsi", "x1";
-    pthread_mutex_destroy => on_destroy, "rsi", "x1";
-}
-
-fn record_taken(status: c_int, mutex: &Mutex, caller: usize) -> c_int {
-    if status == 0 && mutex.is_plain() {
-        with_thread(|thread| thread.push(mutex, caller, false));
-    }
-    status
-}
-
-extern "C" fn on_lock(mutex: &Mutex, caller: usize) -> c_int {
-    let taken_for_callback = with_thread(|thread| {
-        if !mutex.is_plain() {
-            return None;
-        }
+/// Call this before locking. If it returns true, the mutex counts as taken.
+pub fn take_for_callback(mutex: &Mutex, caller: usize) -> bool {
+    let taken = with_thread(|thread| {
         let held = thread.position(mutex).map(|index| thread.held[index]);
         if held.is_none() {
             thread.check_order(mutex, caller);
         }
         let may_deadlock =
             held.is_none_or(|held| !mutex.is_recursive() && held.mode == Mode::Application);
-        (thread.mode == Mode::Callback && may_deadlock)
-            .then(|| thread.lock_in_callback(mutex, caller))
+        thread.mode == Mode::Callback && may_deadlock && thread.lock_in_callback(mutex, caller)
     });
-    taken_for_callback.flatten().unwrap_or_else(|| {
-        record_taken(call_next!(c"pthread_mutex_lock"(mutex: &Mutex) -> c_int, 0), mutex, caller)
-    })
+    taken == Some(true)
 }
 
-extern "C" fn on_trylock(mutex: &Mutex, caller: usize) -> c_int {
-    record_taken(call_next!(c"pthread_mutex_trylock"(mutex: &Mutex) -> c_int, 0), mutex, caller)
+pub fn record_taken(mutex: &Mutex, caller: usize) {
+    with_thread(|thread| thread.push(mutex, caller, false));
 }
 
-extern "C" fn on_unlock(mutex: &Mutex, caller: usize) -> c_int {
-    let was_lent = with_thread(|thread| {
+/// Call this before unlocking. If it returns false, the mutex must be left as it is.
+pub fn may_unlock(mutex: &Mutex, caller: usize) -> bool {
+    let verdict = with_thread(|thread| {
         if let Some(held) = thread.remove(mutex) {
-            return held.lent;
+            return !held.lent;
         }
         // The list misses timed locks and deep nesting; the mutex itself knows its holder.
-        if mutex.is_plain() && mutex.lock.load(Relaxed) == 0 {
+        if !mutex.is_locked() {
             thread.report(LockFault::UnlockNotHeld, mutex, caller, LockEvent::default());
-        } else if mutex.is_plain() && mutex.owner.load(Relaxed) != this_thread() {
+            return Mutex::SURVIVES_UNLOCK_NOT_HELD;
+        } else if mutex.owner() != system::this_thread() {
             thread.report(LockFault::UnlockByOther, mutex, caller, LockEvent::default());
             FOREIGN_UNLOCKS.fetch_add(1, Relaxed);
         }
-        false
+        true
     });
-    if was_lent == Some(true) {
-        return 0;
-    }
-    call_next!(c"pthread_mutex_unlock"(mutex: &Mutex) -> c_int, 0)
+    verdict != Some(false)
 }
 
-extern "C" fn on_destroy(mutex: &Mutex, caller: usize) -> c_int {
-    if mutex.is_plain() && mutex.lock.load(Relaxed) != 0 {
+pub fn check_destruction(mutex: &Mutex, caller: usize) {
+    if mutex.is_locked() {
         with_thread(|thread| {
             let held_at = thread.position(mutex).map_or(0, |index| thread.held[index].site);
             let details = LockEvent { held_at, ..LockEvent::default() };
@@ -298,7 +216,6 @@ extern "C" fn on_destroy(mutex: &Mutex, caller: usize) -> c_int {
             FOREIGN_UNLOCKS.fetch_add(1, Relaxed);
         });
     }
-    call_next!(c"pthread_mutex_destroy"(mutex: &Mutex) -> c_int, 0)
 }
 
 pub extern "C" fn set_mode(mode: Mode) {

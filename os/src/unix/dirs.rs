@@ -35,8 +35,7 @@ pub fn cache_root() -> Option<PathBuf> {
 /// The folder for one kind of cached data, created if need be.
 ///
 /// What is cached gets executed, so this is `None` unless the folder is this user's alone to write.
-pub fn private_cache(kind: &str) -> Option<PathBuf> {
-    let root = cache_root()?;
+pub fn private_cache_in(root: &Path, kind: &str) -> Option<PathBuf> {
     let folder = root.join(kind);
     if !folder.is_dir() {
         // Under `sudo -E`, leave nothing of root's in the invoking user's home.
@@ -46,7 +45,7 @@ pub fn private_cache(kind: &str) -> Option<PathBuf> {
         }
         DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
     }
-    (is_private(&root) && is_private(&folder)).then_some(folder)
+    (is_private(root) && is_private(&folder)).then_some(folder)
 }
 
 fn is_private(folder: &Path) -> bool {

@@ -25,3 +25,9 @@ fn watch() {
     unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     WATCHING.store(true, Ordering::Release);
 }
+
+/// Whether [`generation`] has changed because this process is ending, as it does only on Windows.
+#[inline]
+pub fn is_exiting() -> bool {
+    false
+}

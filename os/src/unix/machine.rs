@@ -61,6 +61,11 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// The nanoseconds between two ticks of that clock.
+pub fn clock_resolution() -> usize {
+    1
+}
+
 /// Reads no further than it must: the kernel takes a while over each processor's entry.
 fn first_processor_field(name: &str) -> Option<String> {
     use std::io::BufRead;

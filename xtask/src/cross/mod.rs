@@ -1,7 +1,8 @@
 //! Building for other systems, and running the results under an emulator.
 //!
 //! What a target needs is kept in `target/cross/TRIPLE`: a `config.toml` for cargo, a script `run`
-//! that starts one of its programs, and perhaps a standard library and a Wine prefix.
+//! that starts one of its programs, the OpenCL headers apart from the host's others, and perhaps a
+//! standard library and a Wine prefix.
 
 mod standard_library;
 mod wine;
@@ -13,7 +14,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
-use crate::{shell, system};
+use crate::{dist, shell, system};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Target {
@@ -74,7 +75,7 @@ impl Target {
     /// The script that runs one of this target's programs. Installs what that needs.
     pub fn emulator(self) -> Result<PathBuf> {
         system::require(match self {
-            Self::Arm => &["qemu-user", "libc6-dev-arm64-cross"],
+            Self::Arm => &["qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"],
             Self::Windows => &["wine", "wine64", "gcc-mingw-w64-x86-64-win32"],
         })?;
         let _lock = self.lock()?;
@@ -84,6 +85,8 @@ impl Target {
             Self::Windows => include_str!("wine.sh"),
         };
         write_if_changed(&script, text, 0o755)?;
+        fs::create_dir_all(self.folder().join("include"))?;
+        dist::symlink("/usr/include/CL", &self.folder().join("include/CL"))?;
         if self == Self::Windows {
             wine::make_prefix(&script)?;
         }

@@ -19,7 +19,10 @@ pub fn make_prefix(script: &Path) -> Result<()> {
     let mut boot = shell::command(script);
     shell::read(boot.args(["wineboot", "--init"]).env_remove("CLOISON_TEST_WINEPREFIX"))?;
 
-    let random_bytes = prefix.join("drive_c/windows/system32/bcryptprimitives.dll");
+    // Wine's own would hide the one that a test puts on the path.
+    let system = prefix.join("drive_c/windows/system32");
+    let _ = fs::remove_file(system.join("opencl.dll"));
+    let random_bytes = system.join("bcryptprimitives.dll");
     if !random_bytes.exists() {
         let mut cc = shell::command(Target::Windows.c_compiler());
         cc.args(["-shared", "xtask/src/cross/random_bytes.c", "-ladvapi32", "-o"]);

@@ -29,6 +29,9 @@ const MANY_BLOCKS: usize = 1000;
 /// LLVM reports the size of a stack frame only as a warning, above this size.
 const SMALL_FRAME: u32 = 4096;
 
+/// On Windows, LLVM will only call a function to touch a large frame's pages in turn.
+const STACK_PROBE: &str = if cfg!(windows) { "__chkstk" } else { "inline-asm" };
+
 struct Writer<'a> {
     func: &'a Function,
     /// Absent where the machine has registers for conditions.
@@ -83,7 +86,7 @@ pub fn module(func: &Function, machine: &Machine, streams: bool) -> Result<Strin
     let size = if cfg.order.len() > MANY_BLOCKS { "optsize " } else { "" };
     let _ = write!(
         text,
-        "\nattributes #0 = {{ {size}nounwind null_pointer_is_valid \"probe-stack\"=\"inline-asm\" \
+        "\nattributes #0 = {{ {size}nounwind null_pointer_is_valid \"probe-stack\"=\"{STACK_PROBE}\" \
          \"warn-stack-size\"=\"{SMALL_FRAME}\" \"target-features\"=\"{features}\" \
          \"prefer-vector-width\"=\"{bits}\" \"min-legal-vector-width\"=\"{bits}\" }}\n\n\
          !0 = !{{!\"branch_weights\", i32 1, i32 2000}}\n\
@@ -106,7 +109,9 @@ fn target(machine: &Machine) -> (&'static str, String) {
         // Those that would be slow have been expanded.
         (machine.has(X86Level::Avx2), ",+fast-gather"),
     ];
-    ("x86_64-unknown-linux-gnu", features.iter().filter(|it| it.0).map(|it| it.1).collect())
+    // Windows's calling convention, in the one object format that we link.
+    let triple = if cfg!(windows) { "x86_64-pc-windows-elf" } else { "x86_64-unknown-linux-gnu" };
+    (triple, features.iter().filter(|it| it.0).map(|it| it.1).collect())
 }
 
 impl Writer<'_> {

@@ -71,7 +71,8 @@ struct Plan {
 pub(super) fn detached(command: &Command, channel: OwnedFd, lifeline: OwnedFd) -> io::Result<()> {
     let program: &OsStr = command.program.as_ref();
     let arguments = [program].into_iter().chain(command.arguments.iter().map(AsRef::as_ref));
-    let inherited = std::env::vars_os().filter(|_| !crate::env::is_privileged());
+    let inherits = !command.has_inherited && !crate::env::is_privileged();
+    let inherited = inherits.then(std::env::vars_os).into_iter().flatten();
     let environment: BTreeMap<_, _> = inherited.chain(command.environment.clone()).collect();
     let assignments = environment.iter();
     let plan = Plan {

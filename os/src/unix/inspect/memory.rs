@@ -2,17 +2,12 @@
 
 use std::ops::Range;
 
+use crate::inspect::memory::Obstacle;
+
 /// Above this, reading the list of mappings is cheaper than visiting every page.
 const LARGEST_PROBE: usize = 64 << 20;
 /// The same, for kernels that need a call for each page.
 const LARGEST_PROBE_BY_PAGE: usize = 256 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    Unmapped,
-    Unreadable,
-    ReadOnly,
-}
 
 pub(super) struct Mapping {
     pub range: Range<usize>,

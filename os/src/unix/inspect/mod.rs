@@ -1,4 +1,4 @@
-//! Looking at this process from the inside: its memory, modules and threads, and its end.
+//! The Linux side of [`crate::inspect`].
 
 pub mod memory;
 pub mod modules;

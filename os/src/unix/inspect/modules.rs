@@ -2,13 +2,13 @@
 
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Module {
-    pub base: usize,
-    pub path: PathBuf,
-}
+use crate::inspect::modules::{Module, Symbol};
+
+/// How the names of language runtimes begin.
+pub(crate) const RUNTIMES: &[&str] =
+    &["libc.so", "libpthread.so", "libstdc++.so", "libc++.so", "libgcc_s.so", "ld-", "linux-vdso"];
 
 impl Module {
     pub fn containing(address: usize) -> Option<Self> {
@@ -22,10 +22,6 @@ impl Module {
             let path = Path::new(OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()));
             Some(Self { base: info.dli_fbase as usize, path: path.to_owned() })
         }
-    }
-
-    pub fn file_name(&self) -> std::borrow::Cow<'_, str> {
-        self.path.file_name().unwrap_or_default().to_string_lossy()
     }
 
     /// Whether this library itself, rather than one that it depends on, defines a symbol.
@@ -47,25 +43,14 @@ impl Module {
         Self::containing(address as usize).is_some_and(|module| module.base == self.base)
     }
 
-    /// Whether this is a language runtime, which acts only on behalf of its callers.
-    pub fn is_runtime(&self) -> bool {
-        let name = self.file_name();
-        [
-            "libc.so",
-            "libpthread.so",
-            "libstdc++.so",
-            "libc++.so",
-            "libgcc_s.so",
-            "ld-",
-            "linux-vdso",
-        ]
-        .iter()
-        .any(|prefix| name.starts_with(prefix))
+    /// Always `None`: only Windows has debugging information that the `backtrace` crate cannot read.
+    pub fn symbol_at(&self, _address: usize) -> Option<Symbol> {
+        None
     }
 }
 
-/// The address of a symbol in the executable or a global library.
-pub fn global_symbol(name: &CStr) -> Option<usize> {
+/// The address of a symbol in a preloaded library, or any other that is global.
+pub fn preloaded_symbol(name: &CStr) -> Option<usize> {
     // SAFETY: the name is terminated; dlerror clears a failure that the application did not cause.
     unsafe {
         let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());

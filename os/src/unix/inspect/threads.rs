@@ -1,7 +1,8 @@
 //! What the threads of this process are doing.
 
 use super::memory;
-use super::modules::Module;
+use crate::inspect::modules::Module;
+use crate::inspect::threads::Activity;
 use std::fs;
 use std::os::unix::fs::FileExt;
 
@@ -11,20 +12,6 @@ const STACK_TOP: usize = 64 << 10;
 pub fn current_id() -> u32 {
     // SAFETY: always callable.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activity {
-    Running,
-    /// In a system call that may end by itself.
-    Sleeping {
-        stack_pointer: usize,
-    },
-    /// Waiting, with no time limit, for another thread of this process. The count changes if it
-    /// wakes.
-    Parked {
-        switches: u64,
-    },
 }
 
 /// Every thread's id, or `None` if the system does not tell.
@@ -50,18 +37,18 @@ pub fn activity(thread: u32) -> Activity {
         let within_process =
             operation as i32 & libc::FUTEX_PRIVATE_FLAG != 0 || all()?.contains(&(value as u32));
         if number.parse() != Ok(libc::SYS_futex) || timeout != 0 || !within_process {
-            return Some(Activity::Sleeping { stack_pointer });
+            return Some(Activity::MayGoOn { started_by: outermost_module(stack_pointer) });
         }
         let status = read("status")?;
         let count =
             status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"))?;
         Some(Activity::Parked { switches: count.trim().parse().ok()? })
     };
-    observe().unwrap_or(Activity::Running)
+    observe().unwrap_or(Activity::MayGoOn { started_by: None })
 }
 
 /// The module of the outermost function on a sleeping thread's stack, language runtimes aside.
-pub fn outermost_module(stack_pointer: usize) -> Option<Module> {
+fn outermost_module(stack_pointer: usize) -> Option<Module> {
     let mappings = memory::mappings()?;
     let top = mappings.iter().find(|mapping| mapping.range.contains(&stack_pointer))?.range.end;
     let start =

@@ -65,19 +65,41 @@ struct Diagnostics<'a> {
     error: Option<String>,
 }
 
+/// Newest first.
+#[cfg(unix)]
+fn candidates() -> Vec<PathBuf> {
+    let names =
+        |n| [format!("libLLVM.so.{n}.1"), format!("libLLVM-{n}.so.1"), format!("libLLVM-{n}.so")];
+    VERSIONS.rev().flat_map(names).chain(["libLLVM.so".into()]).map(PathBuf::from).collect()
+}
+
+/// Beside this program, where LLVM's installer puts it, and on the path. A bare name would also be
+/// looked for in the application's working directory, which may be anyone's.
+#[cfg(windows)]
+fn candidates() -> Vec<PathBuf> {
+    let own = cloison_os::layout::own_file().and_then(|file| Some(file.parent()?.to_owned()));
+    let installed = cloison_os::dirs::program_files().map(|folder| folder.join(r"LLVM\bin"));
+    let folders = own.into_iter().chain(installed).chain(cloison_os::env::paths("PATH"));
+    let numbered = VERSIONS.rev().map(|n| format!("libLLVM-{n}.dll"));
+    let names: Vec<_> =
+        ["LLVM-C.dll".into(), "LLVM.dll".into()].into_iter().chain(numbered).collect();
+    let files = |folder: PathBuf| names.iter().map(move |name| folder.join(name));
+    folders
+        .filter(|folder| folder.is_absolute())
+        .flat_map(files)
+        .filter(|it| it.is_file())
+        .collect()
+}
+
 impl Library {
     /// The library at `path`, or else the newest that works.
     pub fn find(path: Option<PathBuf>) -> Result<Self, String> {
         if let Some(path) = path {
             return Self::load(&path).map_err(|reason| format!("{}: {reason}", path.display()));
         }
-        let names = |n| {
-            [format!("libLLVM.so.{n}.1"), format!("libLLVM-{n}.so.1"), format!("libLLVM-{n}.so")]
-        };
-        let mut names = VERSIONS.rev().flat_map(names).chain(["libLLVM.so".into()]);
-        names
-            .find_map(|name| Self::load(Path::new(&name)).ok())
-            .ok_or_else(|| format!("libLLVM {} or later is not installed", VERSIONS.start()))
+        let name = if cfg!(windows) { "LLVM-C.dll" } else { "libLLVM" };
+        let found = candidates().iter().find_map(|path| Self::load(path).ok());
+        found.ok_or_else(|| format!("{name} {} or later is not installed", VERSIONS.start()))
     }
 
     fn load(path: &Path) -> Result<Self, String> {

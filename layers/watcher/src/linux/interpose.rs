@@ -21,7 +21,7 @@ macro_rules! export_with_caller {
 /// Calls the next definition of a function, or evaluates to `$missing` if there is none yet.
 macro_rules! call_next {
     ($name:literal($($arg:ident: $type:ty),*) -> $ret:ty, $missing:expr) => {{
-        static NEXT: $crate::interpose::Next = $crate::interpose::Next::new($name);
+        static NEXT: $crate::linux::interpose::Next = $crate::linux::interpose::Next::new($name);
         match NEXT.address() {
             None => $missing,
             Some(address) => {

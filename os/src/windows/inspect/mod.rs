@@ -1,0 +1,7 @@
+//! The Windows side of [`crate::inspect`].
+
+pub mod memory;
+pub mod modules;
+pub mod process;
+pub mod symbols;
+pub mod threads;
