@@ -7,6 +7,20 @@ use anyhow::{Context, Result};
 use clap::Command;
 use clap_complete::Shell;
 
+const CLOSING_SECTIONS: &str = r#".SH FILES
+.TP
+.IR /etc/cloison/cloison.toml ", " ~/.config/cloison/cloison.toml
+The settings. Each key is also an environment variable: \fBcall_timeout\fR is \fBCLOISON_CALL_TIMEOUT\fR.
+.TP
+.I /etc/OpenCL/vendors/*.icd
+The drivers, unless \fBOCL_ICD_VENDORS\fR names others.
+.TP
+.I ~/.cache/cloison
+Compiled kernels, and the results of trying drivers.
+.SH "SEE ALSO"
+The full manual is in \fIshare/doc/cloison\fR, below the prefix that Cloison is installed in.
+"#;
+
 pub fn completions(mut command: Command, shell: Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "cloison", &mut script);
@@ -27,7 +41,9 @@ pub fn manual(command: Command, page: Option<String>) -> Result<ExitCode> {
         Some(page) => {
             let found =
                 pages.find(|it| name(it) == page).with_context(|| format!("no page {page}"))?;
-            clap_mangen::Man::new(found.clone()).render(&mut stdout)?;
+            let source = concat!("Cloison ", env!("CARGO_PKG_VERSION"));
+            clap_mangen::Man::new(found.clone()).source(source).render(&mut stdout)?;
+            stdout.write_all(CLOSING_SECTIONS.as_bytes())?;
         }
     }
     Ok(ExitCode::SUCCESS)

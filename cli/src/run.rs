@@ -30,7 +30,7 @@ pub struct Args {
     /// Print each call, or write a Perfetto timeline to FILE
     #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true)]
     trace: Option<Option<PathBuf>>,
-    /// Write the findings of --validate to FILE as JSON Lines
+    /// Append the findings to FILE as JSON Lines; this implies --validate
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
     /// Choose and order the devices, for instance `gpu` or `nvidia,cloison`
@@ -46,7 +46,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         layout::library(name)
             .with_context(|| format!("{name} is not installed with this command. {HOW_TO_INSTALL}"))
     };
-    let validates = args.validate.is_some() || cloison_config::settings().validate.is_some();
+    let is_configured = cloison_config::settings().validate.is_some();
+    let implied = (args.report.is_some() && !is_configured).then(|| "1".to_owned());
+    let validate = args.validate.or(implied);
+    let validates = validate.is_some() || is_configured;
     let watcher = validates.then(|| installed(WATCHER)).transpose()?;
     let loader = installed(LOADER)?;
     let libraries: Vec<PathBuf> = watcher.into_iter().chain([loader.clone()]).collect();
@@ -57,7 +60,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let options: [(_, Option<OsString>); 7] = [
         ("CLOISON_CPU", args.cpu.then(|| "only".into())),
         ("CLOISON_CPU_AS_GPU", args.cpu.then(|| "1".into())),
-        ("CLOISON_VALIDATE", args.validate.map(Into::into)),
+        ("CLOISON_VALIDATE", validate.map(Into::into)),
         ("CLOISON_ISOLATE", args.isolate.map(Into::into)),
         ("CLOISON_DEVICES", args.devices.map(Into::into)),
         ("CLOISON_TRACE", trace.map(Into::into)),

@@ -4,6 +4,7 @@ use crate::memory;
 use crate::signature::{Parameter, Returns, Role, SIGNATURES, Signature};
 use cloison_api::*;
 use smallvec::SmallVec;
+use std::num::NonZeroUsize;
 
 /// `clEnqueueReadBufferRect` has the most.
 const MAX_PARAMETERS: usize = 14;
@@ -13,6 +14,8 @@ pub struct Call {
     pub function: Function,
     /// In the order of the C prototype; signed numbers are sign-extended.
     pub arguments: [u64; MAX_PARAMETERS],
+    /// What to call instead of the next table's slot, if the function was looked up by name.
+    pub target: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +43,17 @@ impl Call {
     pub fn new<const N: usize>(function: Function, given: [u64; N]) -> Self {
         let mut arguments = [0; MAX_PARAMETERS];
         arguments[..N].copy_from_slice(&given);
-        Self { function, arguments }
+        Self { function, arguments, target: None }
+    }
+
+    /// A call of the function at `target`, with arguments as they were in registers.
+    pub fn through(target: usize, function: Function, registers: &[usize]) -> Self {
+        let mut call = Self { target: NonZeroUsize::new(target), ..Self::new(function, []) };
+        let given = call.signature().parameters.iter().zip(registers);
+        for (argument, (parameter, &register)) in call.arguments.iter_mut().zip(given) {
+            *argument = (parameter.extend)(register as u64);
+        }
+        call
     }
 
     pub fn name(&self) -> &'static str {
@@ -89,6 +102,17 @@ impl Call {
         let name = self.parameters().find(|it| matches!(it.0.role, Role::Query(_)))?.1;
         let last = self.signature().parameters.len() - 1;
         Some((name as cl_uint, self.word(last - 2), self.word(last - 1)))
+    }
+
+    /// Answers an info query in the vendor's stead.
+    pub fn answer_with(&self, answer: &[u8]) -> Outcome {
+        let (_, room, value) = self.query().unwrap_or_default();
+        if value != 0 && room < answer.len() {
+            return Outcome::status(CL_INVALID_VALUE);
+        }
+        memory::write_output(value, answer);
+        memory::write_output(self.named("size_ret"), &[answer.len()]);
+        Outcome::status(CL_SUCCESS)
     }
 
     /// The events that the call, or the command that it enqueues, waits for.

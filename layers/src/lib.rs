@@ -13,6 +13,7 @@
 mod call;
 mod chassis;
 mod checks;
+mod extensions;
 mod findings;
 mod memory;
 mod shadow;

@@ -21,6 +21,8 @@ pub struct Parameter {
     pub role: Role,
     /// The size of what it points to, if it is a pointer.
     pub item_size: usize,
+    /// Replaces the bits of a register that the parameter's type leaves undefined.
+    pub extend: fn(u64) -> u64,
 }
 
 /// The `usize` fields are the indices of other parameters.
@@ -164,6 +166,10 @@ words! {
     |pointer| pointer as usize as u64, |word| word as usize as Self;
 }
 
+fn extend<T: Word>(register: u64) -> u64 {
+    T::from_word(register).into_word()
+}
+
 const fn kind<T: Word>() -> HandleKind {
     T::KIND.expect("the role belongs to a handle type")
 }
@@ -233,6 +239,7 @@ macro_rules! define_signatures {
                 name: stringify!($arg),
                 role: role!($type $(, $($role)*)?),
                 item_size: <$type as Word>::ITEM_SIZE,
+                extend: extend::<$type>,
             }),*];
             Signature::new(PARAMETERS, returns!($ret, $returns))
         }),*];

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cloison_tests::{Run, Sandbox};
+use cloison_tests::{Build, Run, Sandbox};
 use serde_json::Value;
 
 use crate::validation::client;
@@ -23,6 +23,19 @@ fn calls_are_logged_with_flags_and_errors_by_name() {
     );
     assert!(creation.contains("= NULL, CL_INVALID_VALUE"), "{creation}");
     assert!(log.contains("... clFinish = CL_SUCCESS"), "{log}");
+}
+
+#[test]
+fn extension_functions_are_logged() {
+    let sandbox = Sandbox::new();
+    let layer = Build::library("validation/faulty_layer.c", "libfaulty.so").finish();
+    let log = |scene| {
+        let run = sandbox.command(client("scenes")).args([scene, "good"]).env("CLOISON_TRACE", "1");
+        let run = run.env("OPENCL_LAYERS", &layer).env("FAULT", "none");
+        run.env("CLOISON_TRACE_SUMMARY", "summary").succeeds().stderr
+    };
+    assert!(log("unknown_extension").contains("] clEnqueueDigitsEXT(...)"));
+    assert!(log("core_function_as_extension").contains("] clCreateCommandQueueWithProperties("));
 }
 
 #[test]

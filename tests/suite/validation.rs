@@ -168,6 +168,50 @@ fn a_vendors_faults_are_laid_at_its_door() {
     }
 }
 
+/// A scene's correct twin is silent over the test layer, and the other gives these findings.
+#[track_caller]
+fn scene_gives(sandbox: &Sandbox, scene: &str, expected: &[&str]) {
+    let layer = Build::library("validation/faulty_layer.c", "libfaulty.so").finish();
+    let run = |twin| {
+        unwatched(sandbox, "scenes", scene, twin).env("OPENCL_LAYERS", &layer).env("FAULT", "none")
+    };
+    run("good").succeeds_quietly();
+    let (outcome, found) = findings(sandbox, run("bad"));
+    assert!(outcome.status.success() && ids(&found) == expected, "{outcome}");
+}
+
+#[test]
+fn pipes_are_checked() {
+    let (value, kind) = ("param/invalid-value", "handle/wrong-type");
+    scene_gives(&Sandbox::new(), "pipes", &["param/invalid-flags", value, value, kind, kind, kind]);
+}
+
+#[test]
+fn an_extension_function_hides_races_only_once_it_is_called() {
+    scene_gives(&Sandbox::new(), "unknown_extension", &["sync/race"]);
+}
+
+#[test]
+fn a_core_function_is_checked_under_its_extensions_name() {
+    let expected = ["handle/wrong-type", "lifetime/leak"];
+    scene_gives(&Sandbox::new(), "core_function_as_extension", &expected);
+}
+
+#[test]
+fn kernels_that_only_read_a_buffer_do_not_race() {
+    for sandbox in [Sandbox::new(), Sandbox::new().with_pocl()] {
+        scene_gives(&sandbox, "shared_input", &["sync/possible-race"]);
+    }
+}
+
+#[test]
+fn asking_for_a_report_turns_validation_on() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.cloison().args(["run", "--report", "found", "--"]).arg(client("objects"));
+    run.args(["null_queue", "bad"]).succeeds();
+    assert!(fs::read_to_string(sandbox.path("found")).unwrap().contains("handle/null"));
+}
+
 #[test]
 fn a_late_store_is_seen_and_survived_where_mappings_are_copies() {
     let sandbox = Sandbox::new().with_pocl();

@@ -85,6 +85,36 @@ static cl_int unmap_copy(cl_command_queue q, cl_mem m, void *copy, cl_uint count
     return next.clEnqueueUnmapMemObject(q, m, mapped, count, list, event);
 }
 
+/* No fault: pipes, which are buffers underneath, and an extension function of sixteen parameters. */
+static cl_mem create_pipe(cl_context c, cl_mem_flags flags, cl_uint size, cl_uint count,
+                          const cl_pipe_properties *properties, cl_int *err)
+{
+    (void)flags, (void)properties;
+    return next.clCreateBuffer(c, 0, size * count, NULL, err);
+}
+
+static cl_int pipe_info(cl_mem m, cl_pipe_info name, size_t size, void *value, size_t *size_ret)
+{
+    (void)name;
+    return next.clGetMemObjectInfo(m, CL_MEM_TYPE, size, value, size_ret);
+}
+
+static long digits(int a, int b, int c, int d, int e, int f, int g, int h, int i, int j, int k, int l,
+                   int m, int n, int o, long p)
+{
+    long number = 0, all[] = {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p};
+    for (int index = 0; index < 16; index++)
+        number = 16 * number + all[index];
+    return number;
+}
+
+static void *look_up(cl_platform_id platform, const char *name)
+{
+    if (!strcmp(name, "clEnqueueDigitsEXT"))
+        return digits;
+    return next.clGetExtensionFunctionAddressForPlatform(platform, name);
+}
+
 cl_int clGetLayerInfo(cl_layer_info name, size_t size, void *value, size_t *size_ret)
 {
     cl_layer_api_version version = CL_LAYER_API_VERSION_100;
@@ -108,6 +138,9 @@ cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *count_
     table.clEnqueueMarkerWithWaitList = marker;
     table.clGetEventInfo = event_info;
     table.clSetEventCallback = set_callback;
+    table.clCreatePipe = create_pipe;
+    table.clGetPipeInfo = pipe_info;
+    table.clGetExtensionFunctionAddressForPlatform = look_up;
     if (is("copied_maps"))
         table.clEnqueueMapBuffer = map_copy, table.clEnqueueUnmapMemObject = unmap_copy;
     *table_ret = &table;

@@ -47,6 +47,10 @@ impl Includes for Files<'_> {
 
 /// Only regular files: a pipe or a device might never end.
 fn read(path: &str) -> Option<Vec<u8>> {
+    // Whoever starts a privileged program chooses its working directory.
+    if cloison_os::env::is_privileged() && std::path::Path::new(path).is_relative() {
+        return None;
+    }
     let size = std::fs::metadata(path).ok().filter(|it| it.is_file())?.len();
     let mut text = Vec::new();
     text.try_reserve_exact(size.min(LONGEST_FILE) as usize).ok()?;

@@ -11,7 +11,6 @@ mod arguments;
 mod binary;
 mod build;
 pub mod cache;
-mod forbidden;
 mod front_end;
 mod generate;
 mod guard;
@@ -26,6 +25,8 @@ mod listing;
 mod memory;
 mod printf;
 mod program;
+mod review;
+mod unwritten;
 mod variant;
 
 pub use arguments::Arguments;
@@ -37,13 +38,14 @@ pub use cloison_clc::UNNAMED_SOURCE;
 pub use cloison_clc::{DEVICE_VERSION, EXTENSIONS, FEATURES};
 pub use cloison_ir::abi;
 pub use cloison_ir::{ArgKind, ImageAccess, ImageKind, Kernel as Signature, KernelArg, Space};
-pub use forbidden::find_forbidden;
+pub use cloison_spirv::support as spirv;
 pub use generate::{Generator, llvm_library};
 pub use kernel::{Kernel, LaunchError, NdRange, Timing};
 pub use launch::Launch;
 pub use listing::{Listing, Stage};
 pub use memory::{OutOfMemory, Scratch};
 pub use program::Program;
+pub use review::review_source;
 
 /// The most work-items in a work-group.
 pub const MAX_WORK_GROUP_SIZE: u64 = cloison_builtins::MAX_WORK_GROUP_SIZE as u64;

@@ -2,6 +2,7 @@
 
 use cloison_api::*;
 use cloison_config::{Settings, Trace};
+use cloison_os::modules::{self, Library};
 
 /// # Safety
 /// The last three parameters are those of an info query.
@@ -34,8 +35,19 @@ fn settings() -> Settings {
     settings
 }
 
+/// The layers hold a table for good, so a loader that the application closes has to stay.
+fn keep_loaded(next: &cl_icd_dispatch) {
+    modules::stay_loaded();
+    for module in modules::loaded() {
+        if next.addresses().iter().any(|address| module.code.contains(address)) {
+            Library::existing(&module.path);
+        }
+    }
+}
+
 /// # Safety
-/// `target` has `num_entries` slots whose functions stay loaded, and both outputs are writable.
+/// `target` has `num_entries` slots, each empty or with its OpenCL function, and both
+/// outputs are writable.
 #[unsafe(no_mangle)]
 pub unsafe extern "system" fn clInitLayer(
     num_entries: cl_uint,
@@ -56,7 +68,8 @@ pub unsafe extern "system" fn clInitLayer(
     };
     let installed = cloison_os::panic::catch(|| {
         cloison_config::report_problems();
-        // SAFETY: the caller's promise.
+        keep_loaded(&next);
+        // SAFETY: the caller's promise, and the functions now stay loaded.
         unsafe { layers::install(&next, &settings()) }
     });
     let Ok(table) = installed else { return CL_OUT_OF_HOST_MEMORY };

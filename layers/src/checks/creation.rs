@@ -38,8 +38,9 @@ impl Checker<'_> {
                     Detail::Program(Box::new(Program { from_source, ..Program::default() }));
             }
             (HandleKind::Kernel, Detail::Kernel(kernel)) => {
-                let program = self.tracker.objects.program(parents[0]);
-                kernel.uniform_groups = program.is_some_and(|program| program.uniform_groups);
+                if let Some(program) = self.tracker.objects.program(parents[0]) {
+                    kernel.learn_from(program);
+                }
             }
             (HandleKind::Kernel, _) if self.call.function == Function::clCloneKernel => {
                 let source = self.tracker.objects.get(parents[0]);
@@ -141,6 +142,7 @@ impl Checker<'_> {
         }
         let object = self.tracker.objects.get_mut(handle)?;
         (object.noun, object.destruction_shows) = (shape.noun(), uses_host);
+        object.is_buffer = matches!(shape, Shape::Buffer | Shape::SubBuffer);
         object.detail = Detail::Mem(Box::new(mem));
         Some(())
     }
@@ -155,6 +157,15 @@ impl Checker<'_> {
 }
 
 impl Kernel {
+    fn learn_from(&mut self, program: &Program) {
+        self.uniform_groups = program.uniform_groups;
+        for (_, index) in program.unwritten.iter().filter(|it| it.0 == *self.name) {
+            if let Some(argument) = self.arguments.get_mut(*index) {
+                argument.seems_unwritten = true;
+            }
+        }
+    }
+
     fn duplicate(&self) -> Self {
         let fresh = |it: &Argument| Argument { unused_by: None, replaced: None, ..it.clone() };
         let arguments = self.arguments.iter().map(fresh).collect();

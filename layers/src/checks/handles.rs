@@ -198,18 +198,6 @@ impl Checker<'_> {
         let finding = self.finding(Rule::WrongDevice, message).about(name);
         self.refuse(self.with_history(finding, context), CL_INVALID_DEVICE)
     }
-
-    /// Notes what an extension function that the application has looked up lets it do unseen.
-    pub(super) fn record_extension(&mut self, address: usize) {
-        let name = memory::read_text(self.call.named("name")).filter(|_| address != 0);
-        let Some(name) = name else { return };
-        let unseen = &mut self.tracker.unseen;
-        unseen.commands |= name.starts_with("clEnqueue");
-        unseen.arguments |= name.starts_with("clSetKernelArg");
-        unseen.allocations |= name.contains("Alloc");
-        let makers = ["clCreate", "clEnqueue", "clImport", "clClone"];
-        unseen.objects |= makers.iter().any(|prefix| name.starts_with(prefix));
-    }
 }
 
 /// A guess at what an address that is no handle really is.

@@ -149,7 +149,8 @@ impl Checker<'_> {
         let argument =
             &mut self.tracker.objects.kernel(kernel).ok_or(Stop::Blind)?.arguments[index];
         let was_launched = argument.unused_by.take().is_none();
-        let Argument { value, read_only, write_only, .. } = *argument;
+        let Argument { value, read_only, write_only, seems_unwritten, .. } = *argument;
+        let only_reads = read_only || seems_unwritten;
         if let Some(Replacement { by, site, .. }) = argument.replaced.take_if(|it| it.victim == self.thread)
             // A thread that set it and ended was probably preparing this launch.
             && (was_launched || !threads::has_ended(by))
@@ -162,7 +163,7 @@ impl Checker<'_> {
             self.report(self.with_history(finding.note("it was replaced here", site), kernel));
         }
         let effect =
-            |flags: cl_mem_flags| match (read_only || flags & CL_MEM_READ_ONLY != 0, write_only) {
+            |flags: cl_mem_flags| match (only_reads || flags & CL_MEM_READ_ONLY != 0, write_only) {
                 (true, _) => Effect::Reads,
                 (false, true) => Effect::Writes,
                 (false, false) => Effect::MayWrite,
@@ -186,6 +187,10 @@ impl Checker<'_> {
                     Detail::Mem(ref mem) if !matches!(mem.shape, Shape::Pipe) => {
                         let mem = **mem;
                         self.use_object(identity.handle, &mem, mem.whole(), effect(mem.flags))?;
+                        if seems_unwritten && !read_only {
+                            // Should the kernel write after all, the host must not be blamed.
+                            self.tracker.storage(mem.storage).seals.clear();
+                        }
                     }
                     _ => {}
                 },

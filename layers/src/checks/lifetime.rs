@@ -138,6 +138,7 @@ fn is_count(query: cl_uint) -> bool {
             | CL_MEM_REFERENCE_COUNT
             | CL_SAMPLER_REFERENCE_COUNT
             | CL_PROGRAM_REFERENCE_COUNT
+            | CL_KERNEL_REFERENCE_COUNT
             | CL_EVENT_REFERENCE_COUNT
     )
 }

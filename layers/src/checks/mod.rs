@@ -221,9 +221,6 @@ impl Checker<'_> {
             clSetCommandQueueProperty => self.record_queue_flags(),
             clSVMAlloc => self.record_allocation(outcome.value),
             clEnqueueSVMFree => self.record_enqueued_free(),
-            clGetExtensionFunctionAddress | clGetExtensionFunctionAddressForPlatform => {
-                self.record_extension(outcome.value);
-            }
             _ => self.record_answer(),
         }
     }

@@ -23,6 +23,8 @@ pub struct Device {
     pub needs_uniform_groups: bool,
     /// Whether a zero global size is an error rather than an empty command.
     pub refuses_empty_range: bool,
+    /// Whether an argument in local memory must have a size.
+    pub refuses_empty_local: bool,
 }
 
 pub struct Context {
@@ -122,6 +124,8 @@ pub struct Program {
     pub uniform_groups: bool,
     /// The application's options, with their terminator, if we have added to them.
     pub own_options: Option<Vec<u8>>,
+    /// The pointers that its source never writes through, by kernel and index.
+    pub unwritten: Vec<(String, usize)>,
 }
 
 #[derive(Clone)]
@@ -152,6 +156,8 @@ pub struct Argument {
     pub expects: Expects,
     pub read_only: bool,
     pub write_only: bool,
+    /// By our own reading of the source, whose macros may differ from the vendor's.
+    pub seems_unwritten: bool,
     pub value: Value,
     /// The thread that set the value, until a launch uses it.
     pub unused_by: Option<u32>,

@@ -59,7 +59,7 @@ pub struct Waiter {
     pub gates: Gates,
 }
 
-/// What the application may do behind our back, with extension functions that it has looked up.
+/// What the application may do behind our back, with extension functions.
 #[derive(Default)]
 pub struct Unseen {
     pub objects: bool,
@@ -71,6 +71,15 @@ pub struct Unseen {
 }
 
 impl Unseen {
+    /// Notes what a function of this name can do.
+    pub fn allow_for(&mut self, name: &str) {
+        self.commands |= name.starts_with("clEnqueue");
+        self.arguments |= name.starts_with("clSetKernelArg");
+        self.allocations |= name.contains("Alloc");
+        let makers = ["clCreate", "clEnqueue", "clImport", "clClone"];
+        self.objects |= makers.iter().any(|prefix| name.starts_with(prefix));
+    }
+
     pub fn is_root(&self, handle: usize) -> bool {
         self.roots.iter().any(|root| root.0 == handle)
     }

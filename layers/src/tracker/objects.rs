@@ -37,6 +37,8 @@ pub struct Object {
     pub handed_back: bool,
     /// The application can tell when the vendor destroys it, so that must not be put off.
     pub destruction_shows: bool,
+    /// A buffer or a sub-buffer. `detail` says so too, but at the cost of another cache miss.
+    pub is_buffer: bool,
     /// Zero if it has none, or it is unknown.
     pub context: usize,
     pub parents: SmallVec<[Identity; 1]>,
@@ -82,6 +84,7 @@ impl Object {
             holders: 0,
             handed_back: false,
             destruction_shows: false,
+            is_buffer: false,
             context: 0,
             parents: SmallVec::new(),
             created,

@@ -9,7 +9,7 @@ use crate::chassis::forward;
 use crate::memory;
 use crate::stack::Site;
 use crate::thread::Thread;
-use crate::tracker::{Detail, Expects, Identity, Life, Objects, Shape, Value};
+use crate::tracker::{Detail, Expects, Identity, Life, Objects, Value};
 
 impl Validator {
     #[inline]
@@ -42,12 +42,8 @@ fn begin(objects: &mut Objects, call: &Call, thread: u32) -> Option<Value> {
         _ => return None,
     };
     let handle = bits as usize;
-    let buffer = objects.get(handle).and_then(|object| match &object.detail {
-        Detail::Mem(mem) if matches!(mem.shape, Shape::Buffer | Shape::SubBuffer) => {
-            (object.life() == Life::Owned).then_some((object.context, object.serial))
-        }
-        _ => None,
-    });
+    let buffer = objects.get(handle).filter(|it| it.is_buffer && it.life() == Life::Owned);
+    let buffer = buffer.map(|object| (object.context, object.serial));
     let object = objects.get_mut(kernel).filter(|object| object.life() == Life::Owned)?;
     let Detail::Kernel(kernel) = &mut object.detail else { return None };
     let value = match (kernel.arguments.get(index)?.expects, buffer) {

@@ -15,10 +15,13 @@ use crate::{Finding, Rule, Site, memory};
 /// Messages, each with its excerpt of the source.
 type Faults = Vec<(String, String)>;
 
+/// Kernels' arguments, each by the kernel's name and its index.
+type Arguments = Vec<(String, usize)>;
+
 /// What the library around the layers lends them of its CPU device.
 pub struct BuiltIn {
-    /// Finds what in a source OpenCL C forbids.
-    pub find_forbidden: fn(source: &[u8], options: &str) -> Faults,
+    /// Finds what in a source OpenCL C forbids, and the pointers that are never written through.
+    pub review_source: fn(source: &[u8], options: &str) -> (Faults, Arguments),
     /// If kernels are to be checked, the address of the only platform that does it.
     pub checking_platform: Option<usize>,
 }
@@ -42,11 +45,17 @@ impl Validator {
         use Function::*;
         match (call.function, BUILT_IN.get()) {
             (clBuildProgram | clCompileProgram, Some(it))
-                if self.is_checking(Rule::ForbiddenSource) =>
+                if [Rule::ForbiddenSource, Rule::PossibleRace, Rule::PossibleUseWhileMapped]
+                    .into_iter()
+                    .any(|rule| self.is_checking(rule)) =>
             {
                 let source = Info(clGetProgramInfo, [call.word(0)]).list::<u8>(CL_PROGRAM_SOURCE);
                 let options = memory::read_text(call.word(3)).unwrap_or_default();
-                for (message, excerpt) in (it.find_forbidden)(&source, &options) {
+                let (faults, unwritten) = (it.review_source)(&source, &options);
+                self.track(|tracker| {
+                    tracker.objects.program(call.word(0)).map(|it| it.unwritten = unwritten)
+                });
+                for (message, excerpt) in faults {
                     // The place keeps the findings of one build apart.
                     let place = excerpt.split(": ").next().unwrap_or_default().to_owned();
                     let finding = Finding::new(Rule::ForbiddenSource, call.name(), message);

@@ -40,6 +40,10 @@ struct Passage<'a> {
 }
 
 impl Validator {
+    pub fn is_locked(&self) -> bool {
+        self.tracker.is_locked() || self.reporter.is_locked()
+    }
+
     pub fn new(settings: &Settings, kinds: &str) -> Self {
         Self {
             tracker: Mutex::default(),
@@ -68,6 +72,11 @@ impl Validator {
 
     pub fn is_checking(&self, rule: crate::Rule) -> bool {
         self.reporter.filter.checks(rule)
+    }
+
+    /// Stops relying on having seen whatever an extension function of this name may do.
+    pub fn allow_for(&self, name: &str) {
+        self.track(|tracker| tracker.unseen.allow_for(name));
     }
 
     /// Reports a finding; one without a place gets the present one.
@@ -110,7 +119,6 @@ impl Validator {
             _ if !gates.is_empty() && !self.wait_for_gates(&gates, origin, passage.call) => {
                 (Outcome::status(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST), 0)
             }
-
             _ => self.carry_out(&mut passage, forward),
         };
 
@@ -178,7 +186,7 @@ impl Validator {
             return (Outcome::status(CL_SUCCESS), 0);
         }
         if let Some(answer) = &plan.answer {
-            return (results::answer_query(call, answer), 0);
+            return (call.answer_with(answer), 0);
         }
 
         let mut altered = call.clone();

@@ -186,13 +186,3 @@ impl Validator {
         }
     }
 }
-
-pub fn answer_query(call: &Call, answer: &[u8]) -> Outcome {
-    let (_, room, value) = call.query().unwrap_or_default();
-    if value != 0 && room < answer.len() {
-        return Outcome::status(CL_INVALID_VALUE);
-    }
-    memory::write_output(value, answer);
-    memory::write_output(call.named("size_ret"), &[answer.len()]);
-    Outcome::status(CL_SUCCESS)
-}

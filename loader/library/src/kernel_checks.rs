@@ -2,7 +2,7 @@
 
 use cloison_api::Handle;
 use cloison_device::check::{self, Checks};
-use cloison_device::{Listener, Observer, find_forbidden};
+use cloison_device::{Listener, Observer, review_source};
 use cloison_layers::{BuiltIn, Finding, Rule, is_checked};
 
 /// Turns on the checks that validation asks for. Call this once the layers are installed.
@@ -27,7 +27,7 @@ pub fn connect() {
         cloison_device::check_kernels(Observer { checks, listen });
         cloison_device::platform().addr()
     });
-    cloison_layers::lend_built_in(BuiltIn { find_forbidden, checking_platform });
+    cloison_layers::lend_built_in(BuiltIn { review_source, checking_platform });
 }
 
 fn listen() -> Listener {

@@ -1,19 +1,29 @@
-//! Finds what OpenCL C forbids in source that is meant for another compiler.
+//! Reads source that is meant for another compiler, for what validation wants to know of it.
 
+use crate::unwritten::unwritten_arguments;
 use crate::{Input, compile};
 
 /// Parts of the front end's messages. Its other complaints may be about a vendor's extensions.
 const FORBIDDEN: [&str; 4] =
     ["no flexible array", "array of size zero", "no variable-length array", "not allow recursion"];
 
-/// For each fault, the message, and its place followed by the source line and a caret.
-pub fn find_forbidden(source: &[u8], options: &str) -> Vec<(String, String)> {
+/// For each thing that OpenCL C forbids, the message, and its place followed by the source line
+/// and a caret.
+type Faults = Vec<(String, String)>;
+
+/// Also gives the pointer arguments that are never written through, by kernel and index.
+pub fn review_source(source: &[u8], options: &str) -> (Faults, Vec<(String, usize)>) {
     let matters = |word: &&str| {
         !word.starts_with('-')
             || ["-D", "-U", "-I", "-cl-std"].iter().any(|it| word.starts_with(it))
     };
     let options: Vec<_> = options.split_whitespace().filter(matters).collect();
-    let log = compile(Input::Source(source), &options.join(" "), &[]).log;
+    let outcome = compile(Input::Source(source), &options.join(" "), &[]);
+    let unwritten = outcome.result.map(|binary| unwritten_arguments(binary.module()));
+    (find_forbidden(&outcome.log), unwritten.unwrap_or_default())
+}
+
+fn find_forbidden(log: &str) -> Faults {
     let lines: Vec<_> = log.lines().collect();
     let fault = |window: &[&str]| {
         let (place, message) =
@@ -29,7 +39,7 @@ mod tests {
     use super::*;
 
     fn places(source: &str) -> Vec<String> {
-        let found = find_forbidden(source.as_bytes(), "-cl-nv-verbose -w -D N=0");
+        let (found, _) = review_source(source.as_bytes(), "-cl-nv-verbose -w -D N=0");
         found.iter().map(|(_, excerpt)| excerpt.split(": ").next().unwrap().into()).collect()
     }
 
