@@ -5,7 +5,6 @@ mod command;
 mod discovery;
 mod dispatch;
 mod faults;
-mod install;
 mod layers;
 mod probe;
 

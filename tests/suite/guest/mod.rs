@@ -1,0 +1,5 @@
+//! Living in other people's processes: unloaded, under a sanitiser, and with privileges.
+
+mod privileges;
+mod reloading;
+mod sanitised;
