@@ -1,25 +1,24 @@
-//! External layers, from `.lay` files and `OPENCL_LAYERS`.
+//! Stacking external layers.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::ptr::null;
 
 use cloison_api::*;
+use cloison_config::Settings;
 use cloison_os::modules::Library;
-use cloison_os::{env, stderr};
+use cloison_os::stderr;
 use parking_lot::Mutex;
 
 use crate::dispatch::{self, BASE, as_function};
-use crate::{elf, gate, logging};
-
-const DEFAULT_FOLDER: &str = "/etc/OpenCL/layers";
+use crate::{binary, discovery, gate, logging};
 
 /// Innermost first.
 static FINALISERS: Mutex<Vec<clDeinitLayer_fn>> = Mutex::new(Vec::new());
 
 /// Loads the layers, and returns the outermost one's table if there is any.
-pub(crate) fn load() -> Option<&'static cl_icd_dispatch> {
+pub(crate) fn load(settings: &Settings) -> Option<&'static cl_icd_dispatch> {
     let (mut top, mut loaded) = (None, Vec::new());
-    for name in listed() {
+    for name in discovery::layers(settings) {
         gate::before_loading([name.as_path()]);
         // SAFETY: whoever lists a library as a layer vouches for it.
         match unsafe { stack(&name, top.unwrap_or(&BASE), &mut loaded) } {
@@ -32,17 +31,6 @@ pub(crate) fn load() -> Option<&'static cl_icd_dispatch> {
     top
 }
 
-fn listed() -> Vec<PathBuf> {
-    let folder = env::var_os("OPENCL_LAYER_PATH").map_or(DEFAULT_FOLDER.into(), PathBuf::from);
-    tracing::debug!("looking for layers in {}", folder.display());
-    let files = cloison_config::files_with_extension(&folder, "lay").unwrap_or_default();
-    let named = files.iter().filter_map(|file| {
-        let complain = |error: &_| stderr::warn(format_args!("{}: {error}", file.display()));
-        cloison_config::read_library_name(file).inspect_err(complain).ok().flatten()
-    });
-    named.chain(env::paths("OPENCL_LAYERS")).collect()
-}
-
 /// Puts a layer on top of `below`. Returns `None` for one that is already in the stack.
 ///
 /// # Safety
@@ -53,7 +41,7 @@ unsafe fn stack(
     loaded: &mut Vec<Library>,
 ) -> Result<Option<&'static cl_icd_dispatch>, String> {
     if name.is_absolute() {
-        elf::check(name).map_err(|defect| defect.to_string())?;
+        binary::check(name).map_err(|defect| defect.to_string())?;
     }
     // SAFETY: the caller's promise; each function is given the type that the contract gives it.
     unsafe {

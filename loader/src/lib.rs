@@ -4,10 +4,10 @@
 //! ([`probe`]), decides where each runs ([`plan`]), loads them ([`icd`]) and stacks the layers. From
 //! then on a call costs one comparison and a jump through the object's own table ([`dispatch`]).
 
+pub mod binary;
 pub mod clash;
 pub mod discovery;
 pub mod dispatch;
-pub mod elf;
 mod gate;
 pub mod hosted;
 pub mod icd;

@@ -5,11 +5,11 @@ use std::fmt;
 
 use cloison_api::CL_DEVICE_TYPE_GPU;
 use cloison_config::{Cpu, Isolate, Isolation, KnownVendor, Settings};
-use cloison_os::{files, modules};
+use cloison_os::{files, layout, modules};
 
+use crate::binary::{self, Defect};
 use crate::clash::{self, Clash, Footprint};
 use crate::discovery::{self, Candidate, Source};
-use crate::elf::{self, Defect};
 use crate::hosted;
 use crate::icd::Refusal;
 use crate::probe::{self, Ending, Failure, Freshness, Report};
@@ -146,7 +146,7 @@ fn exclusion(candidate: &Candidate, earlier: &[Planned], settings: &Settings) ->
     if let Some((false, origin)) = &candidate.rules.enabled {
         return skipped(&format!("it is disabled at {origin}"));
     }
-    let is_copy = candidate.library.file_name().is_some_and(|it| it == "libcloison_icd.so");
+    let is_copy = candidate.library.file_name().is_some_and(|it| it == layout::DEVICE);
     if candidate.source == Source::BuiltIn || is_copy {
         return match settings.cpu {
             Cpu::Off => skipped("the CPU device is switched off"),
@@ -176,9 +176,9 @@ fn defect(candidate: &Candidate, all: &[Candidate]) -> Option<Placement> {
     let is_twin = |other: &Candidate| {
         (other.library.file_name() == candidate.library.file_name()
             || known(other).is_some_and(|vendor| Some(vendor) == known(candidate)))
-            && other.file.as_deref().is_some_and(|file| elf::check(file).is_ok())
+            && other.file.as_deref().is_some_and(|file| binary::check(file).is_ok())
     };
-    match candidate.file.as_deref().map(elf::check) {
+    match candidate.file.as_deref().map(binary::check) {
         // A driver's 32-bit and 64-bit libraries are often installed side by side.
         Some(Err(defect @ Defect::Architecture(_))) if all.iter().any(is_twin) => {
             Some(Placement::Skipped(defect.to_string()))

@@ -79,7 +79,8 @@ pub fn sort<T>(entries: &mut [(T, &Candidate)], count: impl Fn(&T, cl_device_typ
         _ => Group::Discovered,
     };
     // Counting devices starts a vendor's runtime, so it is done only where it can change the order.
-    let by_devices = env::var("OCL_ICD_PLATFORM_SORT").is_none_or(|value| value != "none")
+    // On Windows, the order of discovery is the user's preference among the adapters.
+    let by_devices = env::var("OCL_ICD_PLATFORM_SORT").map_or(cfg!(unix), |value| value != "none")
         && entries.iter().filter(|(_, from)| group(from) == Group::Discovered).count() > 1;
     entries.sort_by_cached_key(|(platform, from)| {
         let kinds = [CL_DEVICE_TYPE_GPU, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_ALL];

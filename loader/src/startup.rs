@@ -34,12 +34,15 @@ pub fn ensure(parts: &Parts) {
 }
 
 /// To be called when the library's destructors run. Calls keep working afterwards.
-pub fn finish() {
+pub extern "C" fn finish() {
     layers::finalise();
 }
 
 #[cold]
 fn start(parts: &Parts) {
+    cloison_os::modules::stay_loaded();
+    #[cfg(windows)]
+    cloison_os::process::at_unload(finish);
     let settings = cloison_config::settings();
     cloison_config::report_problems();
     logging::start(settings);
@@ -51,7 +54,7 @@ fn start(parts: &Parts) {
     gate::before_loading([]);
     platforms::publish(entries, settings.devices.as_ref());
 
-    let external = layers::load();
+    let external = layers::load(settings);
     let mut settings = settings.clone();
     if settings.trace == Trace::Off && logging::other_loaders_trace_calls() {
         settings.trace = Trace::Stderr;

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// Raised when a stored type changes within a release.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 const UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 

@@ -6,25 +6,26 @@ use std::path::PathBuf;
 pub use crate::system::env::is_privileged;
 use crate::system::env::{obeys_choices, obeys_path_in};
 
-fn read(name: &str) -> Option<OsString> {
+/// A variable as a helper inherits it; `None` if it is unset or empty.
+pub fn inherited(name: &str) -> Option<OsString> {
     std::env::var_os(name).filter(|value| obeys_choices() && !value.is_empty())
 }
 
 /// A variable that names a file to load or to write; `None` if it is unset or empty, or if the
 /// process is privileged.
 pub fn var_os(name: &str) -> Option<OsString> {
-    read(name).filter(|_| obeys_path_in(name))
+    inherited(name).filter(|_| obeys_path_in(name))
 }
 
 /// A variable that only makes a choice, which an elevated process on Windows obeys too. Bytes that
 /// are not UTF-8 become replacement characters.
 pub fn var(name: &str) -> Option<String> {
-    read(name).map(|value| value.to_string_lossy().into_owned())
+    inherited(name).map(|value| value.to_string_lossy().into_owned())
 }
 
 /// Whether [`var`] gives a value that [`var_os`] does not, and that must not be taken for a path.
 pub fn is_withheld(name: &str) -> bool {
-    read(name).is_some() && !obeys_path_in(name)
+    inherited(name).is_some() && !obeys_path_in(name)
 }
 
 /// The entries of a variable that is a list like `PATH`, without the empty ones.

@@ -3,11 +3,14 @@
 //! No other crate calls the system directly. `unix` and `windows` offer the same interface; the
 //! modules beside them hold what the two have in common.
 
+pub mod catalogue;
 pub mod dirs;
 pub mod env;
 pub mod helper;
+pub mod inspect;
 pub mod modules;
 pub mod panic;
+pub mod signals;
 pub mod stderr;
 
 #[cfg(unix)]
@@ -20,6 +23,6 @@ mod windows;
 use windows as system;
 
 pub use system::{
-    conditions, executable, files, fork, inspect, launch, layout, machine, pages, process, search,
-    shared_memory, signals, stdout, threads,
+    conditions, executable, files, fork, launch, layout, machine, pages, process, search,
+    shared_memory, stdout, threads,
 };

@@ -1,6 +1,6 @@
 //! The table of settings, and how their values are read.
 
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 use std::time::Duration;
 
 use crate::{Backend, Cpu, DeviceFilter, Isolate, OnError, Pattern, Settings, Trace};
@@ -16,6 +16,16 @@ pub(crate) struct Key {
 impl Key {
     pub fn variable(&self) -> String {
         format!("CLOISON_{}", self.name.to_ascii_uppercase())
+    }
+
+    /// Whether this value names something to load or to write.
+    pub fn is_path(&self, text: &str) -> bool {
+        let switch = Value { text: text.trim(), file: None }.switch();
+        match self.name {
+            "llvm" | "report" | "dump" => switch != Some(false),
+            "trace" | "trace_summary" => switch.is_none(),
+            _ => false,
+        }
     }
 }
 
@@ -48,6 +58,7 @@ pub(crate) const KEYS: &[Key] = keys! {
     call_timeout: |value| value.seconds()?,
     probe: |value| Some(value.flag()?),
     probe_timeout: |value| value.seconds()?,
+    registry: |value| Some(value.flag()?),
     devices: |value| DeviceFilter::parse(value.text)?,
     validate: |value| match value.switch() {
         Some(on) => on.then(|| "1".to_owned()),
@@ -137,7 +148,11 @@ impl<'a> Value<'a> {
 
     /// `~/` is the home folder. In a file, a relative path starts at the file's folder.
     pub fn path(self) -> PathBuf {
-        let at_home = self.text.strip_prefix("~/").zip(cloison_os::dirs::home());
+        let at_home = self
+            .text
+            .strip_prefix('~')
+            .and_then(|it| it.strip_prefix(is_separator))
+            .zip(cloison_os::dirs::home());
         match (at_home, self.file.and_then(Path::parent)) {
             (Some((rest, home)), _) => home.join(rest),
             (None, Some(folder)) => folder.join(self.text),
@@ -151,6 +166,6 @@ impl<'a> Value<'a> {
 
     /// A bare name is left for the dynamic linker to find.
     pub fn library(self) -> PathBuf {
-        if self.text.contains(std::path::is_separator) { self.path() } else { self.text.into() }
+        if self.text.contains(is_separator) { self.path() } else { self.text.into() }
     }
 }

@@ -46,9 +46,24 @@ pub const KNOWN_VENDORS: &[KnownVendor] = &[
     vendor("oclgrind", "liboclgrind-rt-icd.", &[]),
 ];
 
+/// How the names of their libraries start on Windows.
+const DLLS: [(&str, &str); 6] = [
+    ("nvopencl", "nvidia"),
+    ("amdocl", "amd"),
+    ("igdrcl", "intel-gpu"),
+    ("intelopencl", "intel-gpu"),
+    ("intelocl", "intel-cpu"),
+    ("pocl.", "pocl"),
+];
+
 impl KnownVendor {
     pub fn of_library(library: &Path) -> Option<&'static Self> {
         let file = library.file_name()?.as_encoded_bytes();
+        if cfg!(windows) {
+            let file = file.to_ascii_lowercase();
+            let (_, name) = DLLS.iter().find(|(start, _)| file.starts_with(start.as_bytes()))?;
+            return KNOWN_VENDORS.iter().find(|vendor| vendor.name == *name);
+        }
         KNOWN_VENDORS.iter().find(|vendor| file.starts_with(vendor.library.as_bytes()))
     }
 }

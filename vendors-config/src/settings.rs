@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
+use cloison_os::{dirs, env};
+
 use crate::keys::{KEYS, Key, Value};
 use crate::rules::{Rule, VendorRules};
 use crate::{DeviceFilter, Pattern, file, text};
@@ -28,6 +30,8 @@ pub struct Settings {
     pub probe: Option<bool>,
     /// How long a vendor's first trial may take, if not the default.
     pub probe_timeout: Option<Duration>,
+    /// Whether the vendors and layers that are installed on Windows are looked for.
+    pub registry: Option<bool>,
     pub devices: Option<DeviceFilter>,
     /// `1`, `all` or kinds separated by commas, in lower case; `None` when validation is off.
     pub validate: Option<String>,
@@ -144,10 +148,13 @@ impl fmt::Display for Problem {
     }
 }
 
+/// Lists the files to read in place of the usual ones.
+const CONFIG: &str = "CLOISON_CONFIG";
+
 /// This process's settings, read on first use.
 pub fn settings() -> &'static Settings {
     static SETTINGS: OnceLock<Settings> = OnceLock::new();
-    SETTINGS.get_or_init(|| Settings::for_application(cloison_os::env::application_names))
+    SETTINGS.get_or_init(|| Settings::for_application(env::application_names))
 }
 
 /// Prints the problems in this process's settings, the first time that it is called.
@@ -159,10 +166,30 @@ pub fn report_problems() {
 impl Settings {
     /// The settings that an application of these names would get on this machine.
     pub fn for_application(names: impl FnOnce() -> Vec<String>) -> Self {
-        let named = cloison_os::env::paths("CLOISON_CONFIG");
-        let files = if named.is_empty() { files_in(&cloison_os::dirs::config()) } else { named };
+        let named = env::paths(CONFIG);
+        let (files, distrusted) = if named.is_empty() {
+            files_in(&dirs::config()).into_iter().partition(|file| dirs::is_trusted(file))
+        } else {
+            (named, Vec::new())
+        };
         let names = if files.is_empty() { Vec::new() } else { names() };
-        Self::read(&files, &names, cloison_os::env::var)
+        let is_withheld = |name: &str| {
+            let is_path = |key: &Key| env::var(name).is_some_and(|text| key.is_path(&text));
+            env::is_withheld(name)
+                && KEYS.iter().find(|key| key.variable() == name).is_none_or(is_path)
+        };
+        let mut settings =
+            Self::read(&files, &names, |name| env::var(name).filter(|_| !is_withheld(name)));
+        for file in distrusted {
+            settings.complain(Origin::File(file), "it is ignored: no administrator owns it".into());
+        }
+        for name in
+            KEYS.iter().map(Key::variable).chain([CONFIG.into()]).filter(|it| is_withheld(it))
+        {
+            let message = "it is ignored: an elevated process takes no path from its environment";
+            settings.complain(Origin::Variable(name), message.into());
+        }
+        settings
     }
 
     /// Applies the files in order, then the environment.

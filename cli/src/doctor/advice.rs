@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use cloison_config::KnownVendor;
+use cloison_loader::binary::Defect;
 use cloison_loader::discovery::{Candidate, Source};
-use cloison_loader::elf::Defect;
 use cloison_loader::icd::Refusal;
 use cloison_loader::plan::{Fault, Placement, Planned};
 use cloison_loader::probe::{Ending, Failure};
@@ -29,6 +29,10 @@ fn or_remove(vendor: &Planned) -> String {
             rule(vendor, "enabled = false")
         ),
         Source::Variable(name) => format!("If it is not wanted, take it out of {name}."),
+        Source::Windows(key) if key.starts_with("HKLM") => format!(
+            "If it is not wanted, delete its value from {key} or {}.",
+            rule(vendor, "enabled = false")
+        ),
         _ => format!("If it is not wanted, {}.", rule(vendor, "enabled = false")),
     }
 }
@@ -84,6 +88,11 @@ fn for_linker_error(error: &str, vendor: &Planned) -> Problem {
             format!("a dependency is missing: it needs {file}, which was not found"),
             fix,
         )
+    } else if error.ends_with("a DLL that it needs was not found") {
+        let fix = format!(
+            "Reinstall the driver, and the Visual C++ runtime. If the DLL is elsewhere, {search}."
+        );
+        Problem::new("missing-dependency", format!("a dependency is missing: {error}"), fix)
     } else if let Some(version) = between("version `", "'") {
         let library =
             error.split(": version").next().and_then(|it| it.rsplit(": ").next()).unwrap_or(file);
@@ -116,7 +125,7 @@ pub fn for_failure(failure: &Failure, vendor: &Planned) -> Problem {
     let has_devices =
         vendor.report.iter().flat_map(|it| &it.platforms).any(|it| !it.devices.is_empty());
     let mut fix = String::from("Update the driver, and report this to its makers.");
-    if let Some(library) = foreign_library(failure, vendor) {
+    if let Some(library) = foreign_library(failure, vendor).filter(|_| cfg!(unix)) {
         let hide = rule(vendor, &format!("hide = [{library:?}]"));
         fix = format!(
             "It died inside {library}. If it can do without that library, {hide}; `substitute` gives it another. {fix}"
@@ -185,7 +194,7 @@ pub fn for_no_devices(candidate: &Candidate) -> String {
     let hint = match KnownVendor::of_library(&candidate.library).map(|vendor| vendor.name) {
         Some("rusticl") => "RUSTICL_ENABLE names the drivers that it may use",
         Some("nvidia") => "nvidia-smi shows whether the kernel driver works",
-        Some("amd" | "intel-gpu" | "clover") => {
+        Some("amd" | "intel-gpu" | "clover") if cfg!(unix) => {
             "if the hardware is there, check that you are in the group `render`"
         }
         _ => "its hardware may be absent, or not accessible to you",

@@ -9,6 +9,7 @@ macro_rules! export {
         /// The arguments are as `cl_khr_icd` demands.
         #[unsafe(no_mangle)]
         pub unsafe extern "system" fn $name($($arg: $type),*) -> $ret {
+            cloison_os::modules::stay_loaded();
             cloison_config::report_problems();
             let function = cloison_device::dispatch().$slot;
             // SAFETY: the caller's promise.

@@ -1,6 +1,7 @@
-//! `libOpenCL`: the loader's exports, with the layers and the CPU device inside.
+//! `libOpenCL` and `OpenCL.dll`: the loader's exports, with the layers and the CPU device inside.
 //!
-//! `cargo xtask dist` links this archive into the shared library, with its symbol versions.
+//! `cargo xtask dist` links this archive into the shared library, with its symbol versions or its
+//! list of exports. The DLL has no `DllMain`: everything starts with the first call.
 #![allow(non_snake_case)]
 
 mod kernel_checks;
@@ -69,11 +70,7 @@ macro_rules! define_exports {
 entry_points!(define_exports);
 
 /// Runs after the application's exit handlers and static destructors.
+#[cfg(unix)]
 #[used]
 #[unsafe(link_section = ".fini_array")]
-static FINISH: extern "C" fn() = {
-    extern "C" fn finish() {
-        startup::finish();
-    }
-    finish
-};
+static FINISH: extern "C" fn() = startup::finish;

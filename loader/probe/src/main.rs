@@ -7,6 +7,7 @@
 //!
 //! It says what it is about to do before doing it, so that whoever started it knows where it died.
 
+#[cfg(unix)]
 mod environment;
 mod exercise;
 mod reporter;
@@ -21,8 +22,8 @@ use cloison_loader::clash::Footprint;
 use cloison_loader::dispatch::BASE;
 use cloison_loader::icd::{self, Refusal};
 use cloison_loader::probe::protocol::{EXIT_STEP, Message, VERSION};
-use cloison_os::modules::Library;
-use cloison_os::signals::Handlers;
+use cloison_os::modules::{self, Library};
+use cloison_os::signals::{self, Handlers};
 use cloison_os::{conditions, helper};
 
 use exercise::Depth;
@@ -59,17 +60,19 @@ fn main() -> ExitCode {
 }
 
 /// Takes the place of the C library's. LLVM's handler of `SIGABRT` would leave us no backtrace.
+#[cfg(unix)]
 #[unsafe(no_mangle)]
 extern "C" fn abort() -> ! {
-    cloison_os::signals::abort_with_report()
+    signals::abort_with_report()
 }
 
 fn try_vendor(library: &Path) {
-    let handlers = Handlers::save();
+    let (handlers, own_threads) = (Handlers::save(), conditions::thread_count());
+    #[cfg(unix)]
     environment::start_recording();
     // SAFETY: finding out whether this is safe is what the process is for.
-    let platforms = unsafe { icd::load(library, step) };
-    reporter::send_libraries();
+    let platforms = signals::exposing_crashes(|| unsafe { icd::load(library, step) });
+    reporter::send_libraries(modules::loaded());
     match platforms {
         Ok(platforms) => {
             for platform in platforms {
@@ -82,8 +85,8 @@ fn try_vendor(library: &Path) {
     step("a thread of its own");
     let settled = Instant::now() + SETTLING_TIME;
     send(&Message::Signals(handlers.changed().collect()));
-    send(&Message::Footprint(Footprint::take(&reporter::send_libraries())));
-    while conditions::thread_count() > 1 && Instant::now() < settled {
+    send(&Message::Footprint(Footprint::take(&reporter::send_libraries(modules::loaded()))));
+    while conditions::thread_count() > own_threads && Instant::now() < settled {
         std::thread::sleep(SETTLING_TIME / 10);
     }
 }

@@ -9,12 +9,13 @@ use std::time::Duration;
 use cloison_loader::probe::protocol::{CHANNEL_LOST, Frame, Message};
 use cloison_os::helper::Channel;
 use cloison_os::modules::{self, Module};
+use cloison_os::signals::Crash;
 use parking_lot::Mutex;
 
 const FRAME_LIMIT: usize = 48;
 
 struct Reporter {
-    channel: Mutex<Channel>,
+    channel: Mutex<&'static Channel>,
     /// Where the modules are that were there before the vendor.
     own_modules: Vec<usize>,
     /// A vendor may fork.
@@ -27,7 +28,7 @@ static REPORTER: OnceLock<Reporter> = OnceLock::new();
 pub fn start(channel: Channel) {
     let own_modules = modules::loaded().iter().map(|module| module.extent.start).collect();
     let _ = REPORTER.set(Reporter {
-        channel: Mutex::new(channel),
+        channel: Mutex::new(Box::leak(Box::new(channel))),
         own_modules,
         process: std::process::id(),
     });
@@ -51,9 +52,9 @@ pub fn step(call: &str) {
     send(&Message::Step(call.into()));
 }
 
-/// Reports the modules that the vendor has added, and returns them.
-pub fn send_libraries() -> Vec<Module> {
-    let mut added = modules::loaded();
+/// Reports which of the modules the vendor has added, and returns those.
+pub fn send_libraries(modules: Vec<Module>) -> Vec<Module> {
+    let mut added = modules;
     added.retain(|module| {
         REPORTER.get().is_some_and(|it| !it.own_modules.contains(&module.extent.start))
     });
@@ -61,35 +62,26 @@ pub fn send_libraries() -> Vec<Module> {
     added
 }
 
-fn report_crash(signal: i32) {
+fn report_crash(Crash { signal, modules, stack }: Crash) {
     CRASHING.store(true, Ordering::Relaxed);
-    let vendors = send_libraries();
+    let vendors = send_libraries(modules.clone());
+    let is_ours = |address: &usize| modules[0].extent.contains(address);
+    let locate = |mut addresses: Vec<usize>| {
+        addresses.retain(|it| !is_ours(it));
+        // How the probe came to call the vendor is of no interest.
+        let entry = addresses.iter().rposition(|&it| modules::containing(&vendors, it).is_some());
+        addresses.truncate(entry.map_or(FRAME_LIMIT, |outermost| outermost + 1));
+        let frames: Vec<Frame> = addresses.iter().map(|&it| frame(&modules, it)).collect();
+        send(&Message::Backtrace(frames.clone()));
+        (frames, addresses)
+    };
+    // The news goes ahead of each piece of work that the process may no longer be able to do.
+    let known = stack.map(locate);
     send(&Message::Crashed(signal));
-    let (modules, mut addresses) = (modules::loaded(), Vec::new());
-    backtrace::trace(|frame| {
-        addresses.push(frame.ip() as usize);
-        addresses.len() < FRAME_LIMIT
+    let (mut frames, addresses) = known.unwrap_or_else(|| {
+        // This handler and the kernel's way into it come first.
+        locate(own_stack().into_iter().skip_while(is_ours).skip(1).collect())
     });
-    // This handler and the kernel's way into it come first.
-    let is_ours = |address: &&usize| modules[0].extent.contains(address);
-    let below_handler = addresses.iter().skip_while(is_ours).skip(1);
-    let mut addresses: Vec<usize> = below_handler.filter(|it| !is_ours(it)).copied().collect();
-    // How the probe came to call the vendor is of no interest.
-    let entry = addresses.iter().rposition(|&it| modules::containing(&vendors, it).is_some());
-    addresses.truncate(entry.map_or(FRAME_LIMIT, |outermost| outermost + 1));
-
-    let mut frames: Vec<Frame> = (addresses.iter())
-        .map(|&address| {
-            let module = modules::containing(&modules, address);
-            Frame {
-                module: module.map_or("?".into(), |it| it.path.display().to_string()),
-                offset: (address - module.map_or(0, |it| it.bias)) as u64,
-                function: None,
-            }
-        })
-        .collect();
-    // Names take far more work, in a process that may no longer be able to do it.
-    send(&Message::Backtrace(frames.clone()));
     for (frame, address) in frames.iter_mut().zip(addresses) {
         backtrace::resolve(address as *mut _, |symbol| {
             frame.function =
@@ -97,4 +89,22 @@ fn report_crash(signal: i32) {
         });
     }
     send(&Message::Backtrace(frames));
+}
+
+fn own_stack() -> Vec<usize> {
+    let mut addresses = Vec::new();
+    backtrace::trace(|frame| {
+        addresses.push(frame.ip() as usize);
+        addresses.len() < FRAME_LIMIT
+    });
+    addresses
+}
+
+fn frame(modules: &[Module], address: usize) -> Frame {
+    let module = modules::containing(modules, address);
+    Frame {
+        module: module.map_or("?".into(), |it| it.path.display().to_string()),
+        offset: (address - module.map_or(0, |it| it.bias)) as u64,
+        function: None,
+    }
 }

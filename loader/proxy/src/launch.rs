@@ -8,6 +8,8 @@ use std::{fmt, io};
 
 use cloison_api::cl_platform_id;
 use cloison_os::helper::{Channel, Command, Helper, Output, wait_for_any};
+use cloison_os::layout;
+use cloison_os::search::LIBRARY_PATH;
 use cloison_os::shared_memory::SharedMemory;
 
 use crate::client::{Connection, Link};
@@ -70,7 +72,7 @@ impl HostSpec {
     /// What the host would have in a variable that lists paths, with `first` before it.
     fn prepend(&self, name: &str, first: &[PathBuf]) -> io::Result<OsString> {
         let own = self.env.iter().rev().find(|(it, _)| it == name).map(|(_, value)| value.clone());
-        let rest = own.or_else(|| cloison_os::env::var_os(name)).unwrap_or_default();
+        let rest = own.or_else(|| cloison_os::env::inherited(name)).unwrap_or_default();
         let rest = std::env::split_paths(&rest).filter(|path| !path.as_os_str().is_empty());
         std::env::join_paths(first.iter().cloned().chain(rest)).map_err(io::Error::other)
     }
@@ -79,14 +81,17 @@ impl HostSpec {
 /// Tells the host's dynamic linker where to look, and what to hide and substitute.
 fn arrange_libraries(spec: &HostSpec, command: &mut Command) -> io::Result<()> {
     if !spec.library_path.is_empty() {
-        command.env("LD_LIBRARY_PATH", spec.prepend("LD_LIBRARY_PATH", &spec.library_path)?);
+        command.env(LIBRARY_PATH, spec.prepend(LIBRARY_PATH, &spec.library_path)?);
     }
     let hidden = spec.hide.iter().map(|name| format!("{name}=\n"));
     let substituted =
         spec.substitute.iter().map(|(name, path)| format!("{name}={}\n", path.display()));
     let rules: String = substituted.chain(hidden).collect();
     if !rules.is_empty() {
-        let module = cloison_os::layout::helper("libcloison_audit.so")
+        if cfg!(windows) {
+            return Err(io::Error::other("`hide` and `substitute` do not work on Windows"));
+        }
+        let module = layout::helper("libcloison_audit.so")
             .ok_or_else(|| io::Error::other("libcloison_audit.so is not installed"))?;
         command.env("LD_AUDIT", spec.prepend("LD_AUDIT", &[module])?);
         command.env("CLOISON_HOST_LIBRARIES", rules);
@@ -98,8 +103,8 @@ fn arrange_libraries(spec: &HostSpec, command: &mut Command) -> io::Result<()> {
 pub fn launch(spec: &HostSpec) -> Result<Starting, StartError> {
     let library = match &spec.driver {
         Driver::Library(path) => path.clone(),
-        Driver::BuiltIn => cloison_os::layout::library("libcloison_icd.so")
-            .ok_or_else(|| io::Error::other("libcloison_icd.so is not installed"))?,
+        Driver::BuiltIn => layout::library(layout::DEVICE)
+            .ok_or_else(|| io::Error::other(format!("{} is not installed", layout::DEVICE)))?,
     };
     let printed = cloison_os::files::anonymous()?;
     let mut command = Command::new(&spec.executable);

@@ -9,7 +9,7 @@ use cloison_api::Function;
 use cloison_os::modules::{Library, Module};
 use serde::{Deserialize, Serialize};
 
-use crate::elf::{Definition, Dynamic};
+use crate::binary::{Definition, Dynamic};
 
 /// Libraries whose every build stands in for every other, given the symbol versions. Environments
 /// such as conda carry their own copies, and isolating every vendor there would help nobody.
@@ -34,6 +34,17 @@ const INTERCHANGEABLE: &[&str] = &[
     "libtinfo.so",
     "libuuid.so",
     "libOpenCL.so",
+    // Programs for Windows carry their own C and C++ runtimes, and manifests choose among the rest.
+    "comctl32.dll",
+    "concrt1",
+    "dbghelp.dll",
+    "gdiplus.dll",
+    "msvcp",
+    "msvcr",
+    "opencl.dll",
+    "ucrtbase",
+    "vcruntime",
+    "zlib1.dll",
 ];
 
 /// A process has one allocator by design: `malloc`, `operator new` and their kin.
@@ -53,6 +64,8 @@ pub struct Footprint {
 pub(super) struct LibraryFacts {
     pub path: OsString,
     pub soname: String,
+    /// Whether the vendor asks for it by that name, and not by its path.
+    pub is_needed: bool,
     pub versions_defined: Vec<String>,
     /// Each is a soname and one of its versions.
     pub versions_needed: Vec<(String, String)>,
@@ -121,8 +134,13 @@ impl Footprint {
         let references: HashSet<&str> =
             files.iter().flat_map(|(_, file)| file.references()).flatten().collect();
         let scope = Library::global_scope();
-        let libraries = files.iter().map(|(module, file)| {
+        let needed =
+            files.iter().filter_map(|(_, file)| file.needed()).reduce(|a, b| [a, b].concat());
+        let libraries = files.iter().enumerate().map(|(index, (module, file))| {
             let mut facts = LibraryFacts::outline(&module.path, file);
+            // The vendor's own library comes first.
+            facts.is_needed =
+                index > 0 && needed.as_ref().is_none_or(|it| it.contains(&facts.soname));
             facts.versions_needed = file.versions_needed().unwrap_or_default();
             if is_interchangeable(&facts.soname) {
                 return facts;

@@ -11,7 +11,7 @@ use cloison_os::files;
 use cloison_os::modules::{self, Library, Module};
 use serde::{Deserialize, Serialize};
 
-use crate::elf::{Definition, Dynamic};
+use crate::binary::{Definition, Dynamic};
 pub use footprint::Footprint;
 use footprint::{LLVM_SYMBOLS, LibraryFacts, is_interchangeable};
 
@@ -124,9 +124,7 @@ fn over_libraries(vendor: &Footprint, present: &[(Option<&str>, &LibraryFacts)])
     let new: Vec<&LibraryFacts> = vendor.libraries.iter().filter(|it| !is_present(it)).collect();
 
     let over_soname = || {
-        // The vendor's own library comes first, and is loaded by its path and not by its name.
-        let is_needed = |it: &LibraryFacts| !std::ptr::eq(it, &vendor.libraries[0]);
-        let mut private = new.iter().filter(|it| is_needed(it) && !is_interchangeable(&it.soname));
+        let mut private = new.iter().filter(|it| it.is_needed && !is_interchangeable(&it.soname));
         private.find_map(|ours| {
             Some(with(called(&ours.soname)?, Subject::Soname(ours.soname.clone()), ours))
         })

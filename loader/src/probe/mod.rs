@@ -7,7 +7,7 @@ mod trial;
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use cloison_config::Settings;
@@ -27,14 +27,15 @@ pub use trial::Trial;
 pub const DEFAULT_LIMIT: Duration = Duration::from_secs(10);
 
 pub const EXECUTABLE: &str = "cloison-probe";
-pub const LOADER: &str = "libOpenCL.so.1";
+pub use layout::LOADER;
 
 /// A loader that a vendor calls from a helper must find nothing to load, check or trace.
-pub const INERT_LOADER: [(&str, &str); 8] = [
+pub const INERT_LOADER: [(&str, &str); 9] = [
     ("OCL_ICD_VENDORS", "/nonexistent"),
     ("OCL_ICD_FILENAMES", ""),
     ("OPENCL_LAYERS", ""),
     ("OPENCL_LAYER_PATH", "/nonexistent"),
+    ("CLOISON_REGISTRY", "off"),
     ("CLOISON_CPU", "off"),
     ("CLOISON_VALIDATE", "off"),
     ("CLOISON_TRACE", "off"),
@@ -84,6 +85,11 @@ impl fmt::Display for Failure {
             Ending::Meddled => f.write_str("it used a file descriptor that was not its own"),
             Ending::Killed => f.write_str("it was killed"),
         }?;
+        // Windows names the module of every crash, and its users look for that.
+        if let Some(frame) = self.backtrace.first().filter(|_| cfg!(windows)) {
+            let module = Path::new(&frame.module).file_name().unwrap_or_default();
+            write!(f, " at {}+{:#x}", module.display(), frame.offset)?;
+        }
         match self.step.as_str() {
             "dlopen" => f.write_str(" while it was being loaded"),
             EXIT_STEP => f.write_str(" when the process exited"),
@@ -109,7 +115,7 @@ pub fn command() -> Option<Command> {
     Some(command)
 }
 
-/// Our `libOpenCL.so.1`.
+/// Our `libOpenCL.so.1` or `OpenCL.dll`.
 pub fn loader_file() -> Option<PathBuf> {
     if layout::in_shared_library() { layout::own_file() } else { layout::library(LOADER) }
 }

@@ -6,6 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+pub const LOADER: &str = "libOpenCL.so.1";
+/// The CPU device as a plain ICD.
+pub const DEVICE: &str = "libcloison_icd.so";
+
 fn module_at(address: *const c_void) -> Option<libc::Dl_info> {
     // SAFETY: Dl_info is plain data, and dladdr accepts any address.
     unsafe {

@@ -9,12 +9,15 @@ use std::path::{Path, PathBuf};
 /// The dynamic linker's list of installed libraries.
 pub const LINKER_CACHE: &str = "/etc/ld.so.cache";
 
+/// The variable that lists further folders to search.
+pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
 /// The variables that change what gets loaded.
-pub const LINKER_VARIABLES: [&str; 3] = ["LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT"];
+pub const LINKER_VARIABLES: [&str; 3] = [LIBRARY_PATH, "LD_PRELOAD", "LD_AUDIT"];
 
 /// The folders that the environment has searched first.
 pub fn environment_folders() -> Vec<PathBuf> {
-    crate::env::paths("LD_LIBRARY_PATH")
+    crate::env::paths(LIBRARY_PATH)
 }
 
 /// Looks up libraries by name.

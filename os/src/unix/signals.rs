@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::modules;
+use crate::signals::Crash;
 
 const SIGNALS: std::ops::Range<c_int> = 1..32;
 
@@ -112,8 +113,8 @@ pub fn abort_with_report() -> ! {
 /// Has `report` called on the thread that crashes, after which the process dies of the signal.
 /// For helper processes only. The report may deadlock on what the crash left locked, so it gets
 /// two seconds.
-pub fn on_crash(report: fn(signal: c_int)) {
-    static REPORT: OnceLock<fn(c_int)> = OnceLock::new();
+pub fn on_crash(report: fn(Crash)) {
+    static REPORT: OnceLock<fn(Crash)> = OnceLock::new();
     static SIGNAL: AtomicUsize = AtomicUsize::new(0);
 
     extern "C" fn die(_: c_int) {
@@ -132,7 +133,9 @@ pub fn on_crash(report: fn(signal: c_int)) {
                 libc::signal(libc::SIGALRM, die as *const () as usize);
                 libc::alarm(2);
             }
-            REPORT.get().inspect(|report| report(signal));
+            REPORT.get().inspect(|report| {
+                report(Crash { signal, modules: modules::loaded(), stack: None })
+            });
         }
         die(signal);
     }
@@ -156,4 +159,9 @@ pub fn on_crash(report: fn(signal: c_int)) {
             libc::sigaction(signal, &action, null_mut());
         }
     }
+}
+
+/// Runs `load`, which loads a library. A crash in its initialisers is a crash like any other.
+pub fn exposing_crashes<T, E>(load: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    load()
 }

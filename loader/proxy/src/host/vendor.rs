@@ -5,6 +5,7 @@ use std::path::Path;
 use std::ptr::null_mut;
 
 use cloison_api::*;
+use cloison_os::layout;
 use cloison_os::modules::Library;
 
 /// The most parameters that an entry point has.
@@ -38,7 +39,7 @@ impl Vendor {
         // signature that the ICD interface gives its name.
         unsafe {
             // Some vendors call the loader. They get ours, which the environment has made inert.
-            if let Some(loader) = cloison_os::layout::library("libOpenCL.so.1") {
+            if let Some(loader) = layout::library(layout::LOADER) {
                 let _ = Library::open_global(&loader);
             }
             let library = Library::open(path)?;

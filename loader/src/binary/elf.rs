@@ -1,15 +1,13 @@
-//! Reading shared libraries without loading them.
-#![forbid(unsafe_code)]
+//! ELF shared libraries.
 
 use std::collections::BTreeSet;
-use std::fmt;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use cloison_os::files::Mapped;
 use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
 use object::{NativeEndian, SymbolIndex, elf};
+
+use super::{Defect, Definition};
 
 #[cfg(target_pointer_width = "64")]
 type Header = elf::FileHeader64<NativeEndian>;
@@ -27,51 +25,12 @@ const MACHINES: [(u16, &str); 6] = [
     (elf::EM_PPC64, "powerpc64"),
 ];
 
-/// What makes a file unfit to be given to the dynamic linker.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Defect {
-    Unreadable(String),
-    NotALibrary,
-    Architecture(&'static str),
-    /// Loading it would raise `SIGBUS`.
-    Truncated {
-        length: u64,
-        needed: u64,
-    },
-}
-
-impl fmt::Display for Defect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unreadable(error) => write!(f, "its library cannot be read: {error}"),
-            Self::NotALibrary => f.write_str("its file is not a shared library"),
-            Self::Architecture(name) => write!(
-                f,
-                "its library is for the wrong architecture: {name}, not {}",
-                std::env::consts::ARCH
-            ),
-            Self::Truncated { length, needed } => {
-                write!(f, "its library is truncated: it has {length} bytes of at least {needed}")
-            }
-        }
-    }
-}
-
-/// Looks at a library's headers.
-pub fn check(path: &Path) -> Result<(), Defect> {
-    let unreadable = |error: std::io::Error| Defect::Unreadable(error.to_string());
-    let metadata = std::fs::metadata(path).map_err(unreadable)?;
-    if !metadata.is_file() {
-        return Err(Defect::NotALibrary);
-    }
-    let mut start = Vec::with_capacity(4096);
-    File::open(path).and_then(|it| it.take(4096).read_to_end(&mut start)).map_err(unreadable)?;
-    let (start, length) = (start.as_slice(), metadata.len());
+/// `start` is the first page of a file of `length` bytes.
+pub(super) fn check(start: &[u8], length: u64) -> Result<(), Defect> {
     if !elf::ELFMAG.starts_with(&start[..start.len().min(4)]) {
         return Err(Defect::NotALibrary);
     }
-    let fits =
-        |needed| if needed > length { Err(Defect::Truncated { length, needed }) } else { Ok(()) };
+    let fits = |needed| super::fits(needed, length);
     fits(size_of::<Header>() as u64)?;
 
     let machine = start.get(18..20).map(|it| u16::from_le_bytes([it[0], it[1]]));
@@ -101,12 +60,6 @@ fn wide(offset: impl Into<u64>) -> u64 {
 /// A library's dynamic symbols and what goes with them. A damaged part reads as empty.
 pub struct Dynamic(Mapped);
 
-/// A symbol that a library defines.
-pub struct Definition<'a> {
-    pub name: &'a str,
-    pub version: Option<&'a str>,
-}
-
 fn text(bytes: &[u8]) -> &str {
     std::str::from_utf8(bytes).unwrap_or_default()
 }
@@ -127,6 +80,11 @@ impl Dynamic {
         Some(
             text(entry.string(ENDIAN, sections.strings(ENDIAN, &*self.0, link).ok()?).ok()?).into(),
         )
+    }
+
+    /// `None`, since a library can be asked for by its soname in ways that its file does not show.
+    pub fn needed(&self) -> Option<Vec<String>> {
+        None
     }
 
     pub fn versions_defined(&self) -> Option<Vec<String>> {

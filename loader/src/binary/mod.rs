@@ -1,0 +1,65 @@
+//! Reading shared libraries without loading them.
+#![forbid(unsafe_code)]
+
+#[cfg_attr(unix, path = "elf.rs")]
+#[cfg_attr(windows, path = "pe.rs")]
+mod format;
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+pub use format::Dynamic;
+
+/// What makes a file unfit to be given to the dynamic linker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Defect {
+    Unreadable(String),
+    NotALibrary,
+    Architecture(&'static str),
+    /// On Linux, loading it would raise `SIGBUS`.
+    Truncated {
+        length: u64,
+        needed: u64,
+    },
+}
+
+impl fmt::Display for Defect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreadable(error) => write!(f, "its library cannot be read: {error}"),
+            Self::NotALibrary => f.write_str("its file is not a shared library"),
+            Self::Architecture(name) => write!(
+                f,
+                "its library is for the wrong architecture: {name}, not {}",
+                std::env::consts::ARCH
+            ),
+            Self::Truncated { length, needed } => {
+                write!(f, "its library is truncated: it has {length} bytes of at least {needed}")
+            }
+        }
+    }
+}
+
+/// A symbol that a library defines.
+pub struct Definition<'a> {
+    pub name: &'a str,
+    pub version: Option<&'a str>,
+}
+
+/// Looks at a library's headers.
+pub fn check(path: &Path) -> Result<(), Defect> {
+    let unreadable = |error: std::io::Error| Defect::Unreadable(error.to_string());
+    let metadata = std::fs::metadata(path).map_err(unreadable)?;
+    if !metadata.is_file() {
+        return Err(Defect::NotALibrary);
+    }
+    let mut start = Vec::with_capacity(4096);
+    File::open(path).and_then(|it| it.take(4096).read_to_end(&mut start)).map_err(unreadable)?;
+    format::check(&start, metadata.len())
+}
+
+fn fits(needed: u64, length: u64) -> Result<(), Defect> {
+    if needed > length { Err(Defect::Truncated { length, needed }) } else { Ok(()) }
+}
