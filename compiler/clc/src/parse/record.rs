@@ -111,6 +111,7 @@ impl Parser<'_> {
             let (mut ty, pos) = (declared.ty, declared.pos);
             let is_last = [self.kind(), self.ahead(1).kind] == [Tok::Semicolon, Tok::RBrace];
             if let (Kind::Array(element, None), true) = (self.unit.types.kind(ty.id), is_last) {
+                self.diagnostics.warning(pos, "OpenCL C has no flexible array members");
                 ty.id = self.unit.types.array(element, Some(0));
             }
             let types = &self.unit.types;

@@ -51,6 +51,17 @@ fn a_failed_check_is_noticed() {
     assert_eq!(failures(build(b"TEST(wrong) {\nCHECK(ZERO); }")), [("wrong".into(), 2)]);
 }
 
+/// Validation passes the warning on, since other compilers crash on these.
+#[test]
+fn a_flexible_array_works_with_a_warning() {
+    let output = build(
+        b"struct s { int n; short rest[]; };
+        TEST(t) { int all[2] = {0, 5 << 16}; CHECK(sizeof(struct s) == 4 && ((struct s *)all)->rest[1] == 5); }",
+    );
+    assert!(output.log.contains("warning: OpenCL C has no flexible array"), "{}", output.log);
+    run(Output { log: String::new(), ..output });
+}
+
 #[test]
 fn sources_work_as_people_save_them() {
     let source =

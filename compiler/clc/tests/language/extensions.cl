@@ -43,7 +43,7 @@ unary twice;
 int twice(int x) { return 2 * x; }
 [[clang::overloadable, nodiscard]] int kind_of([[maybe_unused]] int x) { return 1; }
 [[clang::overloadable]] int __cdecl kind_of(float *_Nullable x) { return 2; }
-struct [[gnu::packed]] message { char kind; int length; short rest[]; };
+struct [[gnu::packed]] message { char kind; int length; short rest[2]; };
 typedef uint narrow __attribute__((mode(QI)));
 constant __auto_type deduced = 2.5f;
 
@@ -52,7 +52,7 @@ TEST(rare_declarations) {
     CHECK(old_style(1, &café, 2.5f) == 10 && twice(4) == 8 && __alignof__(café) == 32);
     CHECK(kind_of(1) == 1 && kind_of((float *)0) == 2 && sparse[2] == 7 && (narrow)257 == 1);
     char bytes[9] = {[7] = 5};
-    CHECK(sizeof(struct message) == 5 && ((struct message *)bytes)->rest[1] == 5);
+    CHECK(sizeof(struct message) == 9 && ((struct message *)bytes)->rest[1] == 5);
     {
         __auto_type café = caf\U000000e9 + 0.5f;
         const __auto_type pointer = &café;
