@@ -119,8 +119,14 @@ impl Arguments {
     /// What a checked kernel knows of a pointer to local memory.
     pub(crate) fn implied_memory(&self, index: usize, kind: ArgKind) -> Option<Memory> {
         let word = self.address(index)?;
-        let local =
-            Memory { address: 0, size: word, readable: true, writable: true, written: None };
+        let local = Memory {
+            address: 0,
+            size: word,
+            readable: true,
+            writable: true,
+            is_at_start: true,
+            written: None,
+        };
         (kind == ArgKind::Pointer(Space::Local)).then_some(local)
     }
 

@@ -197,7 +197,8 @@ impl Source {
     }
 
     fn key(&self, generator: Generator, plan: &Plan) -> Key {
-        let kernel = (self.program.binary.checksum(), self.kernel, &self.bindings, self.checks);
+        let checks = (self.checks, self.legend.as_deref().map(Legend::key));
+        let kernel = (self.program.binary.checksum(), self.kernel, &self.bindings, checks);
         Key::of(&("code", kernel, Tools::get().machine, generator, plan))
     }
 

@@ -1,11 +1,13 @@
 //! The functions of the runtime that kernels call.
 
+use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
 use std::sync::{Mutex, PoisonError};
 
-use cloison_check::Call;
+use cloison_check::{Call, Worker};
 use cloison_ir::HostFn;
 use cloison_ir::abi::{Launch, PrintfArg};
+use cloison_ir::hook::Frame;
 
 use crate::printf::{self, Argument};
 
@@ -32,15 +34,15 @@ impl Printed {
 }
 
 /// What [`Launch::host_state`] points to.
-pub struct HostState<'a> {
+pub struct HostState<'a, 'w> {
     pub printed: Option<&'a Printed>,
     pub arguments: &'a [u64],
     pub scratch_size: u64,
-    pub checker: Option<Checker<'a>>,
+    pub checker: Option<Checker<'a, 'w>>,
 }
 
 /// Answers a checked kernel's calls on one thread.
-pub type Checker<'a> = &'a dyn Fn(&Launch, Call) -> bool;
+pub type Checker<'a, 'w> = &'a RefCell<Worker<'w>>;
 
 #[inline]
 pub fn functions() -> [u64; HostFn::ALL.len()] {
@@ -53,7 +55,7 @@ pub fn functions() -> [u64; HostFn::ALL.len()] {
 
 /// # Safety
 /// The launch is one that is running.
-unsafe fn state(launch: &Launch) -> &HostState<'_> {
+unsafe fn state(launch: &Launch) -> &HostState<'_, '_> {
     // SAFETY: the state outlives the call of the kernel.
     unsafe { &*std::ptr::with_exposed_provenance(launch.host_state as usize) }
 }
@@ -73,16 +75,17 @@ unsafe extern "C" fn space_of(launch: &Launch, scratch: u64, pointer: u64) -> i3
 unsafe extern "C" fn check(
     launch: &Launch,
     _scratch: u64,
+    frame: &mut Frame,
     site: u64,
-    item: u64,
-    a: u64,
-    b: u64,
-    c: u64,
-) -> i32 {
+    layout: u64,
+    forms: u64,
+) {
     // SAFETY: a kernel passes its own launch.
-    let Some(checker) = unsafe { state(launch) }.checker else { return 0 };
-    let call = Call { site, item, details: [a, b, c] };
-    cloison_os::panic::catch(|| checker(launch, call)).unwrap_or(false).into()
+    let Some(checker) = unsafe { state(launch) }.checker else { return };
+    // SAFETY: the worker is of the session that was made for this kernel and these arguments.
+    let _ = cloison_os::panic::catch(|| unsafe {
+        checker.borrow_mut().call(launch, frame, Call { site, layout, forms })
+    });
 }
 
 unsafe extern "C" fn print(

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use cloison_check::{Checks, Memory, Session};
+use cloison_ir::KernelArg;
 use cloison_opt::Facts;
 
 use crate::arguments::Shape;
@@ -69,6 +70,16 @@ struct Specialisation {
     bindings: Vec<Option<u32>>,
     checks: Checks,
     variants: Result<Variants, LaunchError>,
+}
+
+impl Specialisation {
+    #[inline]
+    fn suits(&self, bindings: &[Option<u32>], checks: Checks, memory: &[Option<Memory>]) -> bool {
+        let legend = || self.variants.as_ref().ok()?.source.legend.as_ref();
+        self.checks == checks
+            && self.bindings == bindings
+            && legend().is_none_or(|it| it.suits(memory))
+    }
 }
 
 impl Kernel {
@@ -144,13 +155,14 @@ impl Kernel {
     ) -> Result<Launch, LaunchError> {
         // The checks must not change the local size, on which results can depend.
         let local = self.local_size(arguments, range)?;
-        let variants = self.variants_with(arguments, checks)?;
+        let describe = |(index, arg): (usize, &KernelArg)| {
+            arguments.implied_memory(index, arg.kind).or_else(|| memory.get(index)?.clone())
+        };
+        let memory: Vec<_> = self.signature().args.iter().enumerate().map(describe).collect();
+        let variants = self.variants_with(arguments, checks, &memory)?;
         let launch = Launch::new(variants, arguments, range, local, Timing::Unobserved)?;
         let Some(legend) = variants.source.legend.clone() else { return Ok(launch) };
-        let memory = self.signature().args.iter().enumerate().map(|(index, arg)| {
-            arguments.implied_memory(index, arg.kind).or_else(|| memory.get(index)?.clone())
-        });
-        Ok(launch.checked_by(Session::new(legend, memory.collect())))
+        Ok(launch.checked_by(Session::new(legend, memory)))
     }
 
     #[inline]
@@ -178,7 +190,7 @@ impl Kernel {
 
     #[inline]
     pub(crate) fn variants(&self, arguments: &Arguments) -> Result<&Variants, LaunchError> {
-        self.variants_with(arguments, Checks::default())
+        self.variants_with(arguments, Checks::default(), &[])
     }
 
     #[inline]
@@ -186,17 +198,14 @@ impl Kernel {
         &self,
         arguments: &Arguments,
         checks: Checks,
+        memory: &[Option<Memory>],
     ) -> Result<&Variants, LaunchError> {
         let bindings = arguments.bindings();
-        let found = match self
-            .0
-            .specialisations
-            .iter()
-            .find(|it| it.checks == checks && it.bindings == bindings)
-        {
-            Some(found) => found,
-            None => self.specialise(bindings, checks)?,
-        };
+        let found =
+            match self.0.specialisations.iter().find(|it| it.suits(bindings, checks, memory)) {
+                Some(found) => found,
+                None => self.specialise(bindings, checks, memory)?,
+            };
         found.variants.as_ref().map_err(Clone::clone)
     }
 
@@ -206,6 +215,7 @@ impl Kernel {
         &self,
         bindings: &[Option<u32>],
         checks: Checks,
+        memory: &[Option<Memory>],
     ) -> Result<&Specialisation, LaunchError> {
         let (State { program, index, .. }, started) = (&*self.0, Instant::now());
         let prepared = match guard::run(|| {
@@ -213,7 +223,8 @@ impl Kernel {
             if checks == Checks::default() {
                 return cloison_opt::prepare(module, kernel, bindings).map(|it| (it, None));
             }
-            let (module, legend) = cloison_check::instrument(module, kernel, bindings, checks)?;
+            let (module, legend) =
+                cloison_check::instrument(module, kernel, bindings, checks, memory)?;
             Ok((
                 cloison_opt::prepare(&module, &module.kernels[0], bindings)?,
                 Some(Arc::new(legend)),
@@ -239,6 +250,6 @@ impl Kernel {
             checks,
             variants: prepared.map(source).map(Variants::new),
         };
-        Ok(self.0.specialisations.add(&|it| it.checks == checks && it.bindings == bindings, new))
+        Ok(self.0.specialisations.add(&|it| it.suits(bindings, checks, memory), new))
     }
 }

@@ -196,11 +196,8 @@ impl Launch {
     pub unsafe fn run(&self, groups: Range<u64>, scratch: &mut Scratch) -> Result<(), OutOfMemory> {
         let started = (self.weight > 0).then(now);
         let environment = FloatEnvironment::enter();
-        let checker = self.session.as_ref().map(|session| {
-            let worker = RefCell::new(session.worker());
-            move |launch: &abi::Launch, call| worker.borrow_mut().call(launch, call)
-        });
-        let checker = checker.as_ref().map(|checker| checker as Checker);
+        let worker = self.session.as_ref().map(|session| RefCell::new(session.worker()));
+        let checker = worker.as_ref();
         let [columns, rows, slices] = self.abi.num_groups;
         let (mut left, mut at) = (groups.end.saturating_sub(groups.start), [groups.start, 0, 0]);
         if left > 0 && groups.start >= columns {

@@ -36,6 +36,13 @@ pub struct Launch {
     pub host_state: u64,
 }
 
+impl HostFn {
+    /// Of its entry in [`Launch::host`].
+    pub fn offset_in_launch(self) -> usize {
+        std::mem::offset_of!(Launch, host) + 8 * self as usize
+    }
+}
+
 /// Where each argument lies in a launch's argument block.
 ///
 /// Values and aggregates are stored in place, buffers and images as addresses, samplers as a `u32`

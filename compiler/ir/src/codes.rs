@@ -189,6 +189,13 @@ coded!(Op "an operation" {
     156 "sub_group_ballot" SubGroupBallot,
     157 "image_format" ImageFormat,
 
+    180 "unset" Unset,
+    183 "alarm" Hook(crate::Hook::Alarm),
+    184 "note" Hook(crate::Hook::Note),
+    185 "effect" Hook(crate::Hook::Effect),
+    186 "question" Hook(crate::Hook::Question),
+    187 "arrival" Hook(crate::Hook::Arrival),
+
     200 "mask_bits" MaskBits,
     205 "call_indirect" CallIndirect,
 } with immediates {
@@ -210,6 +217,9 @@ coded!(Op "an operation" {
     150 "call" Call(_) => Call(FuncId(0)),
     151 "call_host" CallHost(_) => CallHost(HostFn::Printf),
     152 "work_item" WorkItem(..) => WorkItem(Query::WorkDim, 0),
+
+    181 "guarded_load" GuardedLoad(_) => GuardedLoad(ACCESS),
+    182 "guarded_store" GuardedStore(_) => GuardedStore(ACCESS),
 
     190 "get_var" GetVar(_) => GetVar(Var(0)),
     191 "set_var" SetVar(_) => SetVar(Var(0)),
@@ -277,6 +287,8 @@ impl Compound for Op {
             Op::Load(access)
             | Op::Store(access)
             | Op::MemSet(access)
+            | Op::GuardedLoad(access)
+            | Op::GuardedStore(access)
             | Op::MaskedLoad(access)
             | Op::MaskedStore(access) => smallvec![I::Access(access)],
             Op::MemCopy { to, from } => smallvec![I::Access(to), I::Access(from)],

@@ -33,6 +33,27 @@ impl Inst {
     }
 }
 
+/// The operands of a guarded load or store that its test needs.
+#[derive(Clone, Copy, Debug)]
+pub struct Guard {
+    pub access: crate::Access,
+    pub pointer: Value,
+    pub start: Value,
+    pub end: Value,
+}
+
+impl Inst {
+    pub fn guard(&self) -> Option<Guard> {
+        match (self.op, &self.args[..]) {
+            (Op::GuardedLoad(access), &[pointer, start, end, ..])
+            | (Op::GuardedStore(access), &[pointer, _, start, end, ..]) => {
+                Some(Guard { access, pointer, start, end })
+            }
+            _ => None,
+        }
+    }
+}
+
 /// A jump, with a value for each parameter of its target.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edge {

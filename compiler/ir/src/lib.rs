@@ -12,6 +12,7 @@ pub mod cfg;
 mod codes;
 pub mod eval;
 mod function;
+pub mod hook;
 mod id;
 pub mod interpret;
 pub mod link;

@@ -77,6 +77,18 @@ pub enum Op {
     /// `(value)`. Only before [`crate::ssa::construct`].
     SetVar(Var),
 
+    // These are only in checked kernels, and the vectoriser replaces them.
+    /// What a variable holds before it is set. Unlike `Undef`, nothing is assumed about it.
+    Unset,
+    /// `(pointer, start, i64 end, site, details...)`: a load, if the pointer is less than `end`
+    /// bytes past `start` and aligned from there. If that is in doubt, the runtime makes it.
+    GuardedLoad(Access),
+    /// `(pointer, value, start, i64 end, site, details...)`, guarded in the same way.
+    GuardedStore(Access),
+    /// `(bool, site, details...)`: calls the runtime for the work-items that pass true. It gives
+    /// nothing or an `i32`, which is 0 for the others. See [`crate::hook`].
+    Hook(Hook),
+
     // The rest is made by the optimiser, for the back ends.
     /// `(bool vector)`: an `i32` whose bit `i` is lane `i`.
     MaskBits,
@@ -309,6 +321,21 @@ pub enum Query {
     LocalLinearId,
 }
 
+/// What the optimiser may assume about a call of a checked kernel's runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Hook {
+    /// It reports a fault, and so is rare.
+    Alarm,
+    /// It may be repeated.
+    Note,
+    /// It is made exactly once.
+    Effect,
+    /// It changes nothing, and has one answer for the whole work-group.
+    Question,
+    /// It stands before a barrier, and is of no use if every work-item is sure to come there.
+    Arrival,
+}
+
 /// Functions of the runtime that a kernel can call. They take and return scalars.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum HostFn {
@@ -316,7 +343,7 @@ pub enum HostFn {
     Printf,
     /// `(pointer) -> i32`: 0 if it is private, 1 if local, 2 otherwise.
     SpaceOf,
-    /// `(five i64s) -> i32`, made only by the instrumentation of checked kernels.
+    /// `(frame, i64 site, i64 layout, i64 forms)`, for checked kernels; see [`crate::hook`].
     Check,
 }
 
@@ -328,7 +355,7 @@ impl HostFn {
         match self {
             Self::Printf => (&[Scalar::Ptr, Scalar::Ptr, Scalar::I32], Type::I32),
             Self::SpaceOf => (&[Scalar::Ptr], Type::I32),
-            Self::Check => (&[Scalar::I64; 5], Type::I32),
+            Self::Check => (&[Scalar::Ptr, Scalar::I64, Scalar::I64, Scalar::I64], Type::VOID),
         }
     }
 }
@@ -358,7 +385,8 @@ impl Op {
         use Op::*;
         match self {
             Load(access) | MaskedLoad(access) | Gather { access, .. } => access.volatile,
-            Param | Const(_) | Undef | GetVar(_) | ImageFormat => false,
+            Param | Const(_) | Undef | Unset | GetVar(_) | ImageFormat => false,
+            Hook(hook) => hook != self::Hook::Question,
             SubGroupShuffle | SubGroupBallot => false,
             _ => !self.is_pure(),
         }
@@ -366,6 +394,31 @@ impl Op {
 
     /// Belongs to no block.
     pub fn is_floating(self) -> bool {
-        matches!(self, Op::Const(_) | Op::Undef)
+        matches!(self, Op::Const(_) | Op::Undef | Op::Unset)
+    }
+
+    /// Of a load, guarded or not.
+    pub fn as_load(self) -> Option<Access> {
+        match self {
+            Op::Load(access) | Op::GuardedLoad(access) => Some(access),
+            _ => None,
+        }
+    }
+
+    /// Of a store, guarded or not.
+    pub fn as_store(self) -> Option<Access> {
+        match self {
+            Op::Store(access) | Op::GuardedStore(access) => Some(access),
+            _ => None,
+        }
+    }
+
+    /// It has an effect, but only the runtime of a checked kernel can tell.
+    pub fn only_observes(self) -> bool {
+        match self {
+            Op::GuardedLoad(access) => !access.volatile,
+            Op::Hook(hook) => matches!(hook, Hook::Alarm | Hook::Note),
+            _ => false,
+        }
     }
 }

@@ -42,6 +42,8 @@ pub struct Facts {
     pub has_barriers: bool,
     pub uses_sub_groups: bool,
     pub prints: bool,
+    /// It may call the runtime of the checks.
+    pub is_checked: bool,
     /// It asks for an id in y.
     pub uses_rows: bool,
     /// It runs faster if its buffers are known not to overlap.

@@ -13,6 +13,7 @@ mod fold;
 mod group;
 mod interface;
 mod plan;
+mod pointer;
 mod prepare;
 mod scalar;
 mod spin;
@@ -22,7 +23,9 @@ mod vector;
 pub use calls::check;
 pub use interface::*;
 pub use plan::Plan;
+pub use pointer::{root, slot_of};
 pub use prepare::{Prepared, flatten, prepare};
+pub use vector::join_fields;
 
 /// In one kernel, counted while its calls are inlined.
 pub const MAX_INSTRUCTIONS: usize = 8_000_000;

@@ -34,7 +34,7 @@ pub fn flatten(
     bindings: &[Option<u32>],
 ) -> Result<Function, Error> {
     check(module, kernel)?;
-    let knowledge = Knowledge { bindings, ..Knowledge::default() };
+    let knowledge = Knowledge { bindings, keeps_undefined: true, ..Knowledge::default() };
     let mut function = inline(module, kernel.function, knowledge)?;
     for _ in 0..MAX_ROUNDS {
         if !promote_slots(&mut function) {
@@ -122,6 +122,7 @@ fn survey(func: &mut Function) -> Facts {
             matches!(func.op(inst), Op::WorkItem(Query::GlobalId | Query::LocalId, 1));
         match func.op(inst) {
             Op::Barrier => facts.has_barriers = true,
+            Op::GuardedLoad(_) | Op::GuardedStore(_) | Op::Hook(_) => facts.is_checked = true,
             Op::SubGroupBarrier | Op::SubGroupShuffle | Op::SubGroupBallot => {
                 facts.uses_sub_groups = true
             }

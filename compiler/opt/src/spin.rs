@@ -12,7 +12,9 @@ pub fn may_spin(func: &Function, structure: &Structure) -> bool {
     let in_loops: Vec<Block> =
         structure.order.iter().copied().filter(|&block| structure.depth(block) > 0).collect();
     let is_source = |value: Value| match func.op(value) {
-        Op::Load(access) => access.volatile && access.space != Space::Private,
+        Op::Load(access) | Op::GuardedLoad(access) => {
+            access.volatile && access.space != Space::Private
+        }
         op => matches!(op, Op::Atomic(..)),
     };
     let mut tainted = func.values.table(false);

@@ -7,7 +7,7 @@ use cloison_check::Checks;
 use cloison_ir::interpret::{self, Arg, Machine as Interpreter, NdRange};
 use cloison_ir::{Function, Module, binary, text, verify};
 use cloison_llvm::Llvm;
-use cloison_native::{Architecture, Machine, X86Level};
+use cloison_native::{Architecture, Artefact, Error, Machine, X86Level};
 use cloison_opt::{Geometry, Lowered, Prepared, Target};
 
 use crate::generate::Case;
@@ -23,7 +23,7 @@ pub enum Stage {
     Oracle,
     Spirv,
     Optimiser,
-    Checked,
+    Checked(Configuration),
     Lowering(Configuration),
     BackEnd(Configuration),
 }
@@ -150,23 +150,58 @@ impl Checker {
             })?;
         }
         outcome?;
-        attempt(Stage::Checked, &[], || match only {
-            None | Some(Stage::Checked) => {
-                inputs::compare(case, &expected, &self.run_checked(case, &module)?)
+        CONFIGURATIONS.into_iter().try_for_each(|configuration| {
+            let stage = Stage::Checked(configuration);
+            let machine = self.target(configuration).1.filter(|_| self.can_compile(configuration));
+            match machine.filter(|_| only.is_none_or(|only| only == stage)) {
+                Some(machine) => attempt(stage, &[], || {
+                    let found = self.run_checked(case, &module, configuration, &machine)?;
+                    inputs::compare(case, &expected, &found)
+                }),
+                None => Ok(()),
             }
-            Some(_) => Ok(()),
         })
     }
 
-    /// With every check compiled in, a sound kernel gives the same bits and no finding.
-    fn run_checked(&self, case: &Case, module: &Module) -> Result<Buffers, String> {
-        let instrumented = cloison_check::instrument(module, &module.kernels[0], &[], Checks::ALL);
+    fn can_compile(&self, configuration: Configuration) -> bool {
+        !configuration.llvm || self.llvm.is_some()
+    }
+
+    fn compile(
+        &self,
+        configuration: Configuration,
+        function: &Function,
+        machine: &Machine,
+    ) -> Result<Artefact, Error> {
+        match &self.llvm {
+            Some(llvm) if configuration.llvm => llvm.compile(function, machine),
+            _ => cloison_cranelift::compile(function, machine),
+        }
+    }
+
+    /// With checks compiled in, a sound kernel gives the same bits and no finding.
+    fn run_checked(
+        &self,
+        case: &Case,
+        module: &Module,
+        configuration: Configuration,
+        machine: &Machine,
+    ) -> Result<Buffers, String> {
+        // Only the stores that nothing watches are tested in line.
+        let watches =
+            !(case.n + configuration.vector_bits / 128 + u32::from(configuration.thorough))
+                .is_multiple_of(3);
+        let checks = Checks { races: watches, uninitialised: watches, ..Checks::ALL };
+        let memory = native::memory(case, |index| (index as u64 + 1) << 32);
+        let instrumented =
+            cloison_check::instrument(module, &module.kernels[0], &[], checks, &memory);
         let (module, legend) = instrumented.map_err(describe)?;
         let kernel = &module.kernels[0];
         verify::function(&module.functions[kernel.function]).map_err(describe)?;
         let prepared = cloison_opt::prepare(&module, kernel, &[]).map_err(describe)?;
-        let variants = lower(case, &prepared, &self.target(CONFIGURATIONS[1]).0);
-        let compile = |function: &Function| cloison_cranelift::compile(function, &self.host);
+        let variants = lower(case, &prepared, &self.target(configuration).0);
+        variants.values().try_for_each(|it| verify::function(&it.function)).map_err(describe)?;
+        let compile = |function: &Function| self.compile(configuration, function, machine);
         native::run(case, &module, Some(legend), prepared.facts.local_bytes, &variants, &compile)
     }
 
@@ -198,14 +233,11 @@ impl Checker {
             inputs::compare(case, expected, &self.interpret(case, module, run)?)
         })?;
 
-        let Some(machine) = machine.filter(|_| !configuration.llvm || self.llvm.is_some()) else {
+        let Some(machine) = machine.filter(|_| self.can_compile(configuration)) else {
             return Ok(());
         };
         attempt(Stage::BackEnd(configuration), &functions[1..], || {
-            let compile = |function: &Function| match &self.llvm {
-                Some(llvm) if configuration.llvm => llvm.compile(function, &machine),
-                _ => cloison_cranelift::compile(function, &machine),
-            };
+            let compile = |function: &Function| self.compile(configuration, function, &machine);
             let found = native::run(case, module, None, local_bytes, &variants, &compile)?;
             inputs::compare(case, expected, &found)
         })

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use cloison_check::{Call, Legend, Memory, Session};
+use cloison_check::{Call, Legend, Memory, Session, Worker};
 use cloison_ir::abi::{ArgLayout, DataLayout, Launch, MAX_ALIGN};
+use cloison_ir::hook::Frame;
 use cloison_ir::interpret::Arg;
 use cloison_ir::{Function, HostFn, Module};
 use cloison_native::{Artefact, Code, Error};
@@ -47,32 +48,53 @@ impl Block {
     }
 }
 
-/// [`Launch::host_state`] points to a session.
+/// [`Launch::host_state`] points to a worker.
 unsafe extern "C" fn check(
     launch: &Launch,
     _: u64,
+    frame: &mut Frame,
     site: u64,
-    item: u64,
-    a: u64,
-    b: u64,
-    c: u64,
-) -> i32 {
-    // SAFETY: the session outlives the run.
-    let session: &Session =
-        unsafe { &*std::ptr::with_exposed_provenance(launch.host_state as usize) };
-    session.worker().call(launch, Call { site, item, details: [a, b, c] }).into()
+    layout: u64,
+    forms: u64,
+) {
+    let worker: *mut Worker = std::ptr::with_exposed_provenance_mut(launch.host_state as usize);
+    // SAFETY: the worker outlives the run, and is of the session for this code.
+    unsafe { (*worker).call(launch, frame, Call { site, layout, forms }) }
 }
 
-fn session(legend: Legend, args: &[Arg], buffers: &mut [Block]) -> Session {
-    let mut buffers = buffers.iter_mut();
-    let memory =
-        |address, size| Memory { address, size, readable: true, writable: true, written: None };
-    let describe = |arg: &Arg| match arg {
-        Arg::Local(size) => Some(memory(0, *size)),
-        Arg::Bytes(bytes) if bytes.len() < 8 => None,
-        Arg::Bytes(_) => buffers.next().map(|it| memory(it.address(), it.length as u64)),
+/// What each argument points into, given the address of each buffer.
+pub fn memory(case: &Case, address: impl Fn(usize) -> u64) -> Vec<Option<Memory>> {
+    let sizes: Vec<u64> = inputs::buffers(case).iter().map(|it| it.len() as u64).collect();
+    let mut buffers = sizes.iter().enumerate().map(|(index, &size)| (address(index), size));
+    let describe = |arg: &Arg| {
+        let (address, size) = match arg {
+            Arg::Local(size) => (0, *size),
+            Arg::Bytes(bytes) if bytes.len() < 8 => return None,
+            Arg::Bytes(_) => buffers.next()?,
+        };
+        let (readable, writable, is_at_start) = (true, true, case.n.is_multiple_of(2));
+        Some(Memory {
+            address,
+            size,
+            readable,
+            writable,
+            is_at_start: is_at_start || address == 0,
+            written: None,
+        })
     };
-    Session::new(legend.into(), args.iter().map(describe).collect())
+    inputs::arguments(case, &sizes).iter().map(describe).collect()
+}
+
+/// The kernel is told that its output and inputs are half their size, so that the runtime, which knows
+/// better, has to make many of the accesses.
+fn hidden_arguments(session: &Session) -> Vec<u64> {
+    let mut values: Vec<u64> = session.arguments().collect();
+    for (index, [_, readable, writable]) in values.as_chunks_mut().0.iter_mut().enumerate() {
+        if matches!(index, 0 | 2..=5) {
+            (*readable, *writable) = (*readable / 2, *writable / 2);
+        }
+    }
+    values
 }
 
 /// Either the interpreter has already run every variant on these inputs, or the kernel is checked;
@@ -88,8 +110,8 @@ pub fn run(
     let mut buffers: Vec<_> = inputs::buffers(case).iter().map(|bytes| Block::new(bytes)).collect();
     let addresses: Vec<_> = buffers.iter_mut().map(Block::address).collect();
     let mut args = inputs::arguments(case, &addresses);
-    let session = legend.map(|legend| session(legend, &args, &mut buffers));
-    args.extend(session.iter().flat_map(Session::arguments).map(Arg::address));
+    let session = legend.map(|it| Session::new(it.into(), memory(case, |index| addresses[index])));
+    args.extend(session.iter().flat_map(hidden_arguments).map(Arg::address));
     let (mut args, private_offset) = place(module, &args, local_bytes);
     let mut data = program_data(module);
     let range = case.range;
@@ -99,6 +121,7 @@ pub fn run(
         let code = Code::load(&artefact).map_err(|error| error.to_string())?;
         let size = private_offset + lowered.private.bytes(local_size);
         let mut scratch = Block::new(&vec![0xc5; size as usize]);
+        let mut worker = session.as_ref().map(Session::worker);
         let launch = Launch {
             work_dim: range.dimensions.into(),
             global_size: range.global_size,
@@ -111,7 +134,7 @@ pub fn run(
             private_offset,
             host: HostFn::ALL
                 .map(|it| if it == HostFn::Check { check as *const () as u64 } else { 0 }),
-            host_state: session.as_ref().map_or(0, |it| std::ptr::from_ref(it).expose_provenance())
+            host_state: worker.as_mut().map_or(0, |it| std::ptr::from_mut(it).expose_provenance())
                 as u64,
         };
         for (y, z) in (0..rows * slices).map(|row| (row % rows, row / rows)) {

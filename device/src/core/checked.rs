@@ -67,6 +67,7 @@ impl Mem {
             size: self.size as u64,
             readable: self.flags & CL_MEM_WRITE_ONLY == 0,
             writable: self.flags & CL_MEM_READ_ONLY == 0,
+            is_at_start: true,
             written: self.record().map(|(it, start)| (it.clone(), (self.address - start) as u64)),
         })
     }

@@ -170,7 +170,8 @@ impl Kernel {
                 let pointer = bound.values.address(index)? as usize;
                 let (start, size) = self.program.context.svm_allocation(pointer)?;
                 let (address, size) = (start as u64, size as u64);
-                Some(Memory { address, size, readable: true, writable: true, written: None })
+                let (readable, writable, is_at_start) = (true, true, start == pointer);
+                Some(Memory { address, size, readable, writable, is_at_start, written: None })
             }
             _ => None,
         };

@@ -1,60 +1,58 @@
-//! Guards each access to memory, and shows those of shared memory to the runtime.
+//! Guards each access to memory, and shows the runtime those that can race or be uninitialised.
 
 use cloison_ir::*;
 
 use super::provenance::Provenance;
 use super::{Copier, Tracked};
-use crate::{Event, Touch, UNWATCHED};
+use crate::legend::{Event, Touch, Treatment};
+use crate::runtime::MARKS;
+
+pub fn alignment(access: Access) -> u32 {
+    1 << access.align_log2.min(abi::MAX_ALIGN.ilog2() as u8)
+}
 
 /// One range of memory that an instruction touches.
-struct Range {
-    provenance: Provenance,
-    touch: Touch,
-    space: Space,
-    length: Value,
+pub struct Range {
+    /// The instruction and its pointer, in the source.
+    pub inst: Value,
+    pub original: Value,
+    pub pointer: Value,
+    pub provenance: Provenance,
+    pub space: Space,
+    pub touch: Touch,
+    pub length: Value,
 }
 
 impl Copier<'_> {
-    pub(super) fn copy_access(&mut self, inst: &Inst, args: &[Tracked]) -> Tracked {
-        let clean = self.int(Type::I32, 0);
-        if self.belongs_to_image(inst.args[0]) {
-            let value = self.repeat(inst, args);
-            return Tracked { value, poison: clean, provenance: self.unknown_provenance(value) };
+    /// Gives the result and its poison. A suppressed load gives zero.
+    pub(super) fn copy_access(&mut self, original: Value, args: &[Tracked]) -> (Value, Value) {
+        let (inst, clean) = (&self.source.values[original], self.int(Type::I32, 0));
+        // Shadows must not be indexed out of bounds, whether or not that is reported.
+        let is_guarded = self.checks.bounds || self.checks.shadows_memory();
+        if !is_guarded || self.objects.belongs_to_image(inst.args[0]) {
+            return (self.repeat(inst, args), clean);
         }
         self.require_initialised(args[0].poison, "takes an address from");
-        if let Op::Store(Access { space: Space::Global, .. }) = inst.op {
-            self.require_initialised(args[1].poison, "writes to global memory");
-        }
-        // A suppressed load gives zero.
-        let (next, poison) = (self.b.new_block(), self.b.new_var(Type::I32));
-        let result = (!inst.ty.is_void()).then(|| self.b.new_var(inst.ty));
-        self.b.set(poison, clean);
-        if let Some(result) = result {
-            let zero = self.int(inst.ty, 0);
-            self.b.set(result, zero);
-        }
-        let ranges = self.ranges(inst, args);
-        // Shadows must not be indexed out of bounds, whether or not that is reported.
-        if self.checks.bounds || self.checks.shadows_memory() {
-            ranges.iter().for_each(|range| self.guard(range, next));
-        }
-        for range in
-            ranges.iter().filter(|range| !matches!(range.space, Space::Private | Space::Constant))
+        if matches!(
+            inst.op,
+            Op::Store(Access { space: Space::Global, .. }) | Op::Atomic(_, Space::Global, _)
+        ) && let Some(stored) = args.get(1).filter(|_| !self.copies.contains(&inst.loc))
         {
-            self.watch(range, matches!(inst.op, Op::Store(_)).then(|| args[1]), poison);
+            self.require_initialised(stored.poison, "writes to global memory");
         }
-        if let Some(read) = self.update_shadow(inst, args) {
-            self.b.set(poison, read);
+        match (inst.op, &self.ranges(original, args)[..]) {
+            (Op::Load(_) | Op::Store(_), [range]) if self.is_direct(range.original) => {
+                self.access_private_array(range, args)
+            }
+            (Op::Load(access), [range]) => self.load(range, access, inst.ty),
+            (Op::Store(access), [range]) => (self.store(range, access, args[1]), clean),
+            (_, ranges) => self.access_if_sound(inst, args, ranges),
         }
-        let done = self.repeat(inst, args);
-        result.inspect(|&result| self.b.set(result, done));
-        self.b.jump(next);
-        self.b.switch_to(next);
-        let value = result.map_or(done, |result| self.b.get(result));
-        Tracked { value, poison: self.b.get(poison), provenance: self.unknown_provenance(value) }
     }
 
-    fn ranges(&mut self, inst: &Inst, args: &[Tracked]) -> Vec<Range> {
+    fn ranges(&mut self, original: Value, args: &[Tracked]) -> Vec<Range> {
+        use AtomicOp::{Add, SMax, SMin, Sub, UMax, UMin};
+        let inst = &self.source.values[original];
         let data = if inst.ty.is_void() { self.b.ty(args[1].value) } else { inst.ty };
         let size = Some(data.bytes());
         let parts = match inst.op {
@@ -68,87 +66,167 @@ impl Copier<'_> {
             _ => Vec::new(),
         };
         let range = |(index, access, writes, size): (usize, Access, bool, Option<u32>)| {
-            let align = 1 << access.align_log2.min(abi::MAX_ALIGN.ilog2() as u8);
+            let touch = Touch {
+                writes,
+                is_atomic: matches!(inst.op, Op::Atomic(..)),
+                accumulates: matches!(
+                    inst.op,
+                    Op::Atomic(Add | Sub | SMin | SMax | UMin | UMax, ..)
+                ),
+                size,
+                align: if self.checks.bounds { alignment(access) } else { 1 },
+                mark: None,
+            };
             Some(Range {
+                inst: original,
+                original: inst.args[index],
+                pointer: args[index].value,
                 provenance: args[index].provenance?,
-                touch: Touch { writes, is_atomic: matches!(inst.op, Op::Atomic(..)), size, align },
                 space: access.space,
+                touch,
                 length: size.map_or_else(|| args[2].value, |size| self.int(Type::I64, size.into())),
             })
         };
         parts.into_iter().filter_map(range).collect()
     }
 
-    /// Goes on only if the access is sound; else reports it and jumps to `skip`.
-    fn guard(&mut self, &Range { provenance: it, touch, length, .. }: &Range, skip: Block) {
-        // Offsets below `end` are in bounds. All but the last comparison is the same for every access.
-        let size = if touch.writes { it.writable } else { it.readable };
+    /// What any of the objects that the range may lie in asks for.
+    fn treatment(&self, range: &Range) -> Treatment {
+        let is_shared = matches!(range.space, Space::Global | Space::Generic);
+        let may_race = is_shared
+            && self.objects.may_be_unknown(range.original)
+            && self.checks.races
+            && self.objects.list.iter().any(|it| it.space == Space::Global && it.may_be_written);
+        let unknown = Treatment {
+            reads_may_race: may_race,
+            watches_writes: may_race,
+            ..Treatment::default()
+        };
+        let known = self.objects.reached(range.original).map(|index| self.treatments[index]);
+        known.fold(unknown, |all, it| Treatment {
+            reads_may_race: all.reads_may_race || it.reads_may_race,
+            reads_may_be_blank: all.reads_may_be_blank || it.reads_may_be_blank,
+            watches_writes: all.watches_writes || it.watches_writes,
+            ..all
+        })
+    }
+
+    /// The range's touch, with a number by which shadow memory can name it.
+    fn marked(&mut self, range: &Range) -> Touch {
+        if self.marks.last() != Some(&self.b.loc) && self.marks.len() < MARKS {
+            self.marks.push(self.b.loc);
+        }
+        let mark = if self.marks.last() == Some(&self.b.loc) { self.marks.len() - 1 } else { 0 };
+        Touch { mark: Some(mark as u16), ..range.touch }
+    }
+
+    /// The offsets below this are in bounds. It seldom changes within a loop.
+    pub(super) fn end(&mut self, Range { provenance, touch, length, .. }: &Range) -> Value {
+        let size = if touch.writes { provenance.writable } else { provenance.readable };
         let [zero, one] = [0, 1].map(|bits| self.int(Type::I64, bits));
         let (spare, fits) =
-            (self.b.binary(BinOp::Sub, size, length), self.b.icmp(IntCond::Ule, length, size));
+            (self.b.binary(BinOp::Sub, size, *length), self.b.icmp(IntCond::Ule, *length, size));
         let end = self.b.binary(BinOp::Add, spare, one);
-        let end = self.b.select(fits, end, zero);
-        let mut is_sound = self.b.icmp(IntCond::Ult, it.offset, end);
-        if touch.align > 1 && self.checks.bounds {
-            let mask = self.int(Type::I64, (touch.align - 1).into());
-            // From the object's start, since host memory behind a buffer need not be aligned.
-            let low = self.b.binary(BinOp::And, it.offset, mask);
-            let is_aligned = self.b.icmp(IntCond::Eq, low, zero);
-            is_sound = self.b.binary(BinOp::And, is_sound, is_aligned);
-        }
-        let (sound, faulty) = (self.b.new_block(), self.b.new_block());
-        self.b.branch(is_sound, sound, faulty);
-        self.b.switch_to(faulty);
-        self.b.func.blocks[faulty].cold = true;
-        if self.checks.bounds {
-            let site = self.site(Event::Fault(touch));
-            self.call(site, &[it.object, it.offset, length]);
-        }
-        self.b.jump(skip);
-        self.b.switch_to(sound);
+        self.b.select(fits, end, zero)
     }
 
-    fn watch(&mut self, range: &Range, stored: Option<Tracked>, poison: Var) {
-        if !self.checks.shadows_memory() {
-            return;
-        }
-        let Provenance { object, offset, .. } = range.provenance;
-        let (watched, next, limit) =
-            (self.b.new_block(), self.b.new_block(), self.int(Type::I64, UNWATCHED.into()));
-        let is_watched = self.b.icmp(IntCond::Ult, object, limit);
-        self.b.branch(is_watched, watched, next);
-        self.b.switch_to(watched);
-        let detail = stored.map_or(range.length, |stored| self.summary(stored));
-        let site = self.site(Event::Access(range.touch));
-        let answer = self.call(site, &[object, offset, detail]);
-        if self.checks.uninitialised && range.touch.size.is_some() && stored.is_none() {
-            let is_uninitialised = self.is_nonzero(answer);
-            let read = self.poison_if(is_uninitialised);
-            self.b.set(poison, read);
-        }
-        self.b.jump(next);
-        self.b.switch_to(next);
+    fn load(&mut self, range: &Range, access: Access, ty: Type) -> (Value, Value) {
+        let poison = self.watch(range);
+        let Provenance { start, object, .. } = range.provenance;
+        let args =
+            [range.pointer, start, self.end(range), self.site(Event::Guarded(range.touch)), object];
+        (self.b.emit(Op::GuardedLoad(range.aligned(access)), ty, &args), poison)
     }
 
-    /// A hash of a stored value, above a bit that says whether it is uninitialised.
-    fn summary(&mut self, stored: Tracked) -> Value {
-        let ty = self.b.ty(stored.value);
-        let ints = ty.with_scalar(Scalar::int_of_bits(ty.scalar.bits()).unwrap_or(Scalar::I8));
-        let bits = if ints == ty {
-            stored.value
+    /// The runtime makes the stores that it watches, so that it can tell if one changes anything.
+    fn store(&mut self, range: &Range, access: Access, stored: Tracked) -> Value {
+        let Provenance { start, object, .. } = range.provenance;
+        let mut args = vec![range.pointer, stored.value, start];
+        if self.treatment(range).watches_writes {
+            let (event, clean) = (Event::Guarded(self.marked(range)), self.int(Type::I32, 0));
+            let poison = if access.space == Space::Global { clean } else { stored.poison };
+            args.extend([self.int(Type::I64, 0), self.site(event), object, poison, self.fences()]);
         } else {
-            self.b.cast(CastOp::Bitcast, ints, stored.value)
-        };
-        let factor = self.int(Type::I64, 0x9e37_79b9_7f4a_7c15 << 1);
-        let mut hash = self.int(Type::I64, 0);
-        for lane in 0..ty.lanes {
-            let lane = self.b.extract(bits, lane);
-            let lane = self.b.resize_int(lane, Scalar::I64, false);
-            let mixed = self.b.binary(BinOp::Xor, hash, lane);
-            hash = self.b.binary(BinOp::Mul, mixed, factor);
+            args.extend([self.end(range), self.site(Event::Guarded(range.touch)), object]);
         }
-        let is_poison = self.is_nonzero(stored.poison);
-        let flag = self.b.resize_int(is_poison, Scalar::I64, false);
-        self.b.binary(BinOp::Or, hash, flag)
+        self.b.emit(Op::GuardedStore(range.aligned(access)), Type::VOID, &args)
+    }
+
+    /// Shows the runtime an access that the kernel makes itself, and gives the poison of what it reads.
+    fn watch(&mut self, range: &Range) -> Value {
+        let (treatment, clean) = (self.treatment(range), self.int(Type::I32, 0));
+        let Touch { writes, is_atomic, .. } = range.touch;
+        let may_race = treatment.reads_may_race && !self.barriers.is_undisturbed(range.inst);
+        let wanted = match () {
+            () if may_race || writes && treatment.watches_writes => self.int(Type::BOOL, 1),
+            () if is_atomic && self.watches_atomics => self.int(Type::BOOL, 1),
+            () if treatment.reads_may_be_blank => self.may_be_incomplete(range.original),
+            () => return clean,
+        };
+        let (hook, event) = (
+            if writes || is_atomic { Hook::Effect } else { Hook::Note },
+            Event::Watched(self.marked(range)),
+        );
+        let Provenance { start, object, .. } = range.provenance;
+        let details = [range.pointer, start, object, range.length, self.fences()];
+        let poison = self.hook(hook, wanted, event, &details);
+        if treatment.reads_may_be_blank { poison } else { clean }
+    }
+
+    /// Whether an access that lies `offset` bytes into its object is sound. It is reported if not.
+    pub(super) fn judge(&mut self, range: &Range, offset: Value) -> Value {
+        let (end, zero) = (self.end(range), self.int(Type::I64, 0));
+        // From the object's start, since host memory behind a buffer need not be aligned.
+        let low_bits = self.int(Type::I64, (range.touch.align - 1).into());
+        let rest = self.b.binary(BinOp::And, offset, low_bits);
+        let (fits, is_aligned) =
+            (self.b.icmp(IntCond::Ult, offset, end), self.b.icmp(IntCond::Eq, rest, zero));
+        let is_sound = self.b.binary(BinOp::And, fits, is_aligned);
+        if self.checks.bounds {
+            let details = [offset, zero, range.provenance.object, range.length];
+            let is_faulty = self.b.unary(UnOp::Not, is_sound);
+            self.hook(Hook::Alarm, is_faulty, Event::Fault(range.touch), &details);
+        }
+        is_sound
+    }
+
+    /// For atomics, copies and fills, which are not vectorised anyway.
+    fn access_if_sound(
+        &mut self,
+        inst: &Inst,
+        args: &[Tracked],
+        ranges: &[Range],
+    ) -> (Value, Value) {
+        let (mut is_sound, mut poison) = (self.int(Type::BOOL, 1), self.int(Type::I32, 0));
+        for range in ranges {
+            let offset = self.private_offset(range.original).unwrap_or_else(|| {
+                let [address, start] = [range.pointer, range.provenance.start]
+                    .map(|it| self.b.cast(CastOp::Bitcast, Type::I64, it));
+                self.b.binary(BinOp::Sub, address, start)
+            });
+            let is_inside = self.judge(range, offset);
+            is_sound = self.b.binary(BinOp::And, is_sound, is_inside);
+            let read = self.watch(range);
+            poison = if range.touch.is_atomic { read } else { poison };
+            if range.touch.accumulates && range.space == Space::Global {
+                self.require_initialised(read, "atomically updates");
+            }
+        }
+        let (sound, join) = (self.b.new_block(), self.b.new_block());
+        let results = usize::from(!inst.ty.is_void());
+        let zero = self.int(if inst.ty.is_void() { Type::BOOL } else { inst.ty }, 0);
+        self.b.branch(is_sound, sound, Edge::new(join, &[zero][..results]));
+        self.b.switch_to(sound);
+        self.shadow_whole_range(inst, ranges);
+        let done = self.repeat(inst, args);
+        self.b.jump(Edge::new(join, &[done][..results]));
+        self.b.switch_to(join);
+        (if inst.ty.is_void() { done } else { self.b.func.add_param(join, inst.ty) }, poison)
+    }
+}
+
+impl Range {
+    fn aligned(&self, access: Access) -> Access {
+        Access { align_log2: self.touch.align.ilog2() as u8, ..access }
     }
 }

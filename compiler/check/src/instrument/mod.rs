@@ -1,40 +1,50 @@
 //! Copies a kernel, with its calls inlined, and adds the checks.
 
 mod access;
-mod images;
+mod barriers;
+mod calls;
 mod objects;
 mod poison;
+mod private;
 mod provenance;
 
 use cloison_ir::cfg::Cfg;
 use cloison_ir::*;
+use rustc_hash::FxHashSet;
 
-use crate::{Checks, Event, ITEM_BITS, Legend, Reach, Site};
+use crate::legend::{Event, Kind, Legend, Reach, Site, Treatment, treatments};
+use crate::{Checks, Memory};
+use barriers::Barriers;
 use objects::Objects;
+use private::Direct;
 use provenance::Provenance;
 
-/// The hidden `i64` arguments for each pointer argument: the object's start, its readable and
-/// writable sizes, and its number.
-const HIDDEN: usize = 4;
+/// The hidden `i64` arguments for each pointer argument: the object's start, and its readable and
+/// writable sizes.
+const HIDDEN: usize = 3;
 
-/// A module whose only kernel is the checked form of `kernel`, with the same program data.
+/// A module whose only kernel is the checked form of `kernel`, with the same program data. `memory`
+/// tells what each argument points into; the code serves any launch that [`Legend::suits`].
 pub fn instrument(
     module: &Module,
     kernel: &Kernel,
     bindings: &[Option<u32>],
     checks: Checks,
+    memory: &[Option<Memory>],
 ) -> Result<(Module, Legend), cloison_opt::Error> {
     let mut module = module.clone();
     let mut sites = vec![Site { event: Event::Origin, loc: Loc::default() }];
-    if checks.bounds {
-        images::mark_accesses(&mut module, &mut sites);
-    }
-    let source = cloison_opt::flatten(&module, kernel, bindings)?;
+    let copies = calls::places_of_copies(&module);
+    calls::mark(&mut module, checks, &mut sites);
+    let mut source = cloison_opt::flatten(&module, kernel, bindings)?;
+    cloison_opt::join_fields(&mut source, |loc| loc.line != 0 && copies.contains(&loc));
     let cfg = Cfg::of(&source);
     let objects = Objects::of(&module, kernel, &source, &cfg);
+    let treatments = treatments(&objects.list, checks, memory);
+    let synchronises = reach_of_atomics(&source);
 
     let (mut kernel, mut params) = (kernel.clone(), source.params.clone());
-    for _ in 0..HIDDEN * objects.list.iter().filter(|it| it.is_pointer_argument).count() {
+    for _ in 0..HIDDEN * objects.list.iter().filter(|it| it.kind == Kind::Pointer).count() {
         params.push(Type::I64);
         kernel.args.push(KernelArg {
             name: String::new(),
@@ -51,25 +61,34 @@ pub fn instrument(
     let mut copier = Copier {
         blocks: source.blocks.ids().map(|_| b.new_block()).collect(),
         values: source.values.table(None),
-        shadows: source.slots.table(None),
+        directs: source.slots.table(None),
+        barriers: Barriers::of(&source, &cfg, &objects, &sites, &mut b),
         source: &source,
         objects: &objects,
+        treatments: &treatments,
+        watches_atomics: checks.races && synchronises != Reach::Nothing,
+        marks: vec![Loc::default()],
+        copies,
         checks,
         sites,
         b,
     };
     copier.copy(&cfg);
-    let Copier { b, sites, .. } = copier;
+    let Copier { b, sites, marks, .. } = copier;
 
     kernel.function = module.functions.push(b.finish());
     module.kernels = vec![kernel];
+    let has = |op| source.insts().any(|it| source.op(it) == op);
     let legend = Legend {
         checks,
         files: module.files.clone(),
         sites,
+        marks,
         objects: objects.list,
-        synchronises: reach_of_atomics(&source),
-        has_sub_group_barriers: source.insts().any(|it| source.op(it) == Op::SubGroupBarrier),
+        treatments,
+        synchronises,
+        has_barriers: has(Op::Barrier),
+        has_sub_group_barriers: has(Op::SubGroupBarrier),
     };
     Ok((module, legend))
 }
@@ -101,28 +120,32 @@ struct Tracked {
 struct Copier<'a> {
     source: &'a Function,
     objects: &'a Objects,
+    treatments: &'a [Treatment],
     checks: Checks,
+    /// Where the source copies memory, padding and all.
+    copies: FxHashSet<Loc>,
+    watches_atomics: bool,
     b: Builder,
     sites: Vec<Site>,
+    marks: Vec<Loc>,
+    barriers: Barriers,
     blocks: Arena<Block, Block>,
     values: Arena<Value, Option<Tracked>>,
-    /// For each private array, one whose bytes are non-zero where its own are uninitialised.
-    shadows: Arena<Slot, Option<Value>>,
+    directs: Arena<Slot, Option<Direct>>,
 }
 
 impl Copier<'_> {
     fn copy(&mut self, cfg: &Cfg) {
         let source = self.source;
         self.copy_arguments();
-        self.make_shadows();
+        self.place_private_arrays();
         self.b.jump(self.blocks[Function::ENTRY]);
         for &block in &cfg.order[1..] {
             for &param in &source.blocks[block].params {
                 let ty = source.ty(param);
                 let mut add = |ty| self.b.func.add_param(self.blocks[block], ty);
                 let (value, poison) = (add(ty), add(Type::I32));
-                let provenance =
-                    (ty == Type::PTR).then(|| Provenance::from([Type::I64; 4].map(add)));
+                let provenance = (ty == Type::PTR).then(|| Provenance::TYPES.map(add).into());
                 self.values[param] = Some(Tracked { value, poison, provenance });
             }
         }
@@ -130,7 +153,7 @@ impl Copier<'_> {
             self.b.switch_to(self.blocks[block]);
             for &value in &source.blocks[block].insts {
                 self.b.loc = source.values[value].loc;
-                self.values[value] = Some(self.copy_inst(&source.values[value]));
+                self.values[value] = Some(self.copy_inst(value));
             }
             self.copy_terminator(&source.blocks[block].terminator);
         }
@@ -139,11 +162,11 @@ impl Copier<'_> {
     fn get(&mut self, value: Value) -> Tracked {
         self.values[value].unwrap_or_else(|| {
             let Inst { op, ty, .. } = self.source.values[value];
-            let poison = self.int(Type::I32, (op == Op::Undef && self.checks.uninitialised).into());
+            let is_unset = matches!(op, Op::Undef | Op::Unset);
+            let poison = self.int(Type::I32, (is_unset && self.checks.uninitialised).into());
             // A wild pointer would get past the checks.
-            let op = if op == Op::Undef { Op::Const(0) } else { op };
-            let value = self.b.func.intern(op, ty);
-            Tracked { value, poison, provenance: self.unknown_provenance(value) }
+            let value = self.b.func.intern(if is_unset { Op::Const(0) } else { op }, ty);
+            Tracked { value, poison, provenance: self.unknown_provenance(ty) }
         })
     }
 
@@ -169,21 +192,24 @@ impl Copier<'_> {
         self.b.func.append(self.b.block, Inst { args, ..*inst })
     }
 
-    fn copy_inst(&mut self, inst: &Inst) -> Tracked {
+    fn copy_inst(&mut self, original: Value) -> Tracked {
+        let inst = &self.source.values[original];
         let args: Vec<Tracked> = inst.args.iter().map(|&arg| self.get(arg)).collect();
         let value = match inst.op {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::MemCopy { .. } | Op::MemSet(_) => {
-                return self.copy_access(inst, &args);
+                let (value, poison) = self.copy_access(original, &args);
+                return Tracked { value, poison, provenance: self.unknown_provenance(inst.ty) };
             }
-            Op::CallHost(HostFn::Check) => self.check_image(inst, &args),
-            Op::Barrier if self.checks.barriers || self.checks.races => self.barrier(),
+            Op::Barrier => self.copy_barrier(original),
+            // The marker of a barrier's flags has done its work.
+            Op::Hook(Hook::Effect) => self.int(Type::BOOL, 0),
             Op::Binary(BinOp::SDiv | BinOp::UDiv | BinOp::SRem | BinOp::URem)
                 if self.checks.division =>
             {
                 let is_nonzero = self.is_nonzero(args[1].value);
                 let all = self.reduce(BinOp::And, is_nonzero);
                 let is_faulty = self.b.unary(UnOp::Not, all);
-                self.report_if(is_faulty, Event::Division, &[]);
+                self.hook(Hook::Alarm, is_faulty, Event::Division, &[]);
                 self.repeat(inst, &args)
             }
             _ => self.repeat(inst, &args),
@@ -191,7 +217,7 @@ impl Copier<'_> {
         Tracked {
             value,
             poison: self.poison_of(inst, &args),
-            provenance: self.provenance_of(inst, &args, value),
+            provenance: self.provenance_of(original, &args, value),
         }
     }
 
@@ -215,56 +241,14 @@ impl Copier<'_> {
         self.b.terminate(terminator);
     }
 
-    /// Only the work-items that came to a barrier go on from it, since the others have no state.
-    fn barrier(&mut self) -> Value {
-        let (arrive, resume) = (self.site(Event::Arrive), self.site(Event::Resume));
-        self.call(arrive, &[]);
-        let barrier = self.b.emit(Op::Barrier, Type::VOID, &[]);
-        let answer = self.call(resume, &[]);
-        let (has_arrived, next, leave) =
-            (self.is_nonzero(answer), self.b.new_block(), self.b.new_block());
-        self.b.branch(has_arrived, next, leave);
-        self.b.switch_to(leave);
-        self.b.ret(None);
-        self.b.switch_to(next);
-        barrier
-    }
-
-    fn site(&mut self, event: Event) -> u64 {
+    fn site(&mut self, event: Event) -> Value {
         self.sites.push(Site { event, loc: self.b.loc });
-        self.sites.len() as u64 - 1
+        self.int(Type::I32, self.sites.len() as u64 - 1)
     }
 
-    /// Calls the runtime with up to three `i64`s; see [`crate::Call`].
-    fn call(&mut self, site: u64, details: &[Value]) -> Value {
-        let mut query =
-            |query, dimension| self.b.emit(Op::WorkItem(query, dimension), Type::I64, &[]);
-        let [x, y, z] = [0, 1, 2].map(|dimension| query(Query::GroupId, dimension));
-        let [columns, rows] = [0, 1].map(|dimension| query(Query::NumGroups, dimension));
-        let member = query(Query::LocalLinearId, 0);
-        let most = self.int(Type::I64, 1 << ITEM_BITS);
-        let item =
-            [(rows, y), (columns, x), (most, member)].into_iter().fold(z, |outer, (count, id)| {
-                let first = self.b.binary(BinOp::Mul, outer, count);
-                self.b.binary(BinOp::Add, first, id)
-            });
-        let mut args = [&[self.int(Type::I64, site), item], details].concat();
-        args.resize(HostFn::Check.signature().0.len(), self.int(Type::I64, 0));
-        self.b.emit(Op::CallHost(HostFn::Check), Type::I32, &args)
-    }
-
-    fn report_if(&mut self, is_faulty: Value, event: Event, details: &[Value]) {
-        let site = self.site(event);
-        self.call_if(is_faulty, site, details);
-    }
-
-    fn call_if(&mut self, is_faulty: Value, site: u64, details: &[Value]) {
-        let (report, next) = (self.b.new_block(), self.b.new_block());
-        self.b.func.blocks[report].cold = true;
-        self.b.branch(is_faulty, report, next);
-        self.b.switch_to(report);
-        self.call(site, details);
-        self.b.jump(next);
-        self.b.switch_to(next);
+    fn hook(&mut self, hook: Hook, wanted: Value, event: Event, details: &[Value]) -> Value {
+        let has_answer = matches!(event, Event::Watched(_) | Event::Complete);
+        let args = [&[wanted, self.site(event)], details].concat();
+        self.b.emit(Op::Hook(hook), if has_answer { Type::I32 } else { Type::VOID }, &args)
     }
 }

@@ -2,29 +2,30 @@
 
 use cloison_ir::*;
 
-use super::objects::root;
+use super::objects::pointer_behind;
 use super::{Copier, HIDDEN, Tracked};
-use crate::{UNKNOWN, UNKNOWN_SIZE, UNKNOWN_START, UNWATCHED};
+use crate::legend::{Kind, UNKNOWN, UNKNOWN_SIZE, UNKNOWN_START};
 
-/// All are `i64`s. The offset is counted rather than subtracted, so that private arrays keep their
-/// addresses to themselves and can still move into registers.
 #[derive(Clone, Copy)]
 pub struct Provenance {
-    pub offset: Value,
+    pub start: Value,
+    /// The sizes that may be read and written.
     pub readable: Value,
     pub writable: Value,
     pub object: Value,
 }
 
 impl Provenance {
+    pub const TYPES: [Type; 4] = [Type::PTR, Type::I64, Type::I64, Type::I32];
+
     pub fn parts(self) -> [Value; 4] {
-        [self.offset, self.readable, self.writable, self.object]
+        [self.start, self.readable, self.writable, self.object]
     }
 }
 
 impl From<[Value; 4]> for Provenance {
-    fn from([offset, readable, writable, object]: [Value; 4]) -> Self {
-        Self { offset, readable, writable, object }
+    fn from([start, readable, writable, object]: [Value; 4]) -> Self {
+        Self { start, readable, writable, object }
     }
 }
 
@@ -33,87 +34,63 @@ impl Copier<'_> {
         let params = &self.source.blocks[Function::ENTRY].params;
         let mut hidden = params.len();
         for (index, &param) in params.iter().enumerate() {
-            let (value, object) = (self.b.param(index), &self.objects.list[index]);
-            let provenance = if object.is_pointer_argument {
-                let [start, readable, writable, number] =
-                    std::array::from_fn(|i| self.b.param(hidden + i));
-                hidden += HIDDEN;
-                let offset = match object.space {
-                    Space::Local => self.int(Type::I64, 0),
-                    _ => self.offset_from(value, start),
-                };
-                Some(Provenance { offset, readable, writable, object: number })
-            } else if object.size > 0 {
-                Some(self.start_of(index))
-            } else {
-                self.unknown_provenance(value)
+            let value = self.b.param(index);
+            let provenance = match self.objects.list[index].kind {
+                Kind::Pointer => {
+                    let [start, readable, writable] =
+                        std::array::from_fn(|i| self.b.param(hidden + i));
+                    hidden += HIDDEN;
+                    let start = match self.treatments[index].is_at_start {
+                        true => value,
+                        false => self.b.cast(CastOp::Bitcast, Type::PTR, start),
+                    };
+                    let object = self.int(Type::I32, index as u64);
+                    Some(Provenance { start, readable, writable, object })
+                }
+                Kind::Sized(_) => Some(self.of_variable(index, value)),
+                Kind::Image | Kind::Scalar => self.unknown_provenance(self.b.ty(value)),
             };
-            self.values[param] =
-                Some(Tracked { value, poison: self.int(Type::I32, 0), provenance });
+            let poison = self.int(Type::I32, 0);
+            self.values[param] = Some(Tracked { value, poison, provenance });
         }
     }
 
-    fn offset_from(&mut self, pointer: Value, start: Value) -> Value {
-        let address = self.b.cast(CastOp::Bitcast, Type::I64, pointer);
-        self.b.binary(BinOp::Sub, address, start)
-    }
-
-    fn start_of(&mut self, index: usize) -> Provenance {
+    fn of_variable(&mut self, index: usize, start: Value) -> Provenance {
         let object = &self.objects.list[index];
-        let is_watched = object.space == Space::Local
-            || (object.space == Space::Global && object.may_be_written);
-        let number = index as u32 | if is_watched { 0 } else { UNWATCHED };
-        let writable = if object.space == Space::Constant { 0 } else { object.size };
-        [0, object.size, writable, number.into()].map(|bits| self.int(Type::I64, bits)).into()
+        let size = if let Kind::Sized(size) = object.kind { size } else { 0 };
+        let writable = if object.space == Space::Constant { 0 } else { size };
+        let [readable, writable] = [size, writable].map(|bits| self.int(Type::I64, bits));
+        Provenance { start, readable, writable, object: self.int(Type::I32, index as u64) }
     }
 
-    pub(super) fn unknown_provenance(&mut self, pointer: Value) -> Option<Provenance> {
-        (self.b.ty(pointer) == Type::PTR).then(|| {
-            let [start, size, object] =
-                [UNKNOWN_START, UNKNOWN_SIZE, UNKNOWN.into()].map(|bits| self.int(Type::I64, bits));
-            Provenance {
-                offset: self.offset_from(pointer, start),
-                readable: size,
-                writable: size,
-                object,
-            }
-        })
+    pub(super) fn unknown_provenance(&mut self, ty: Type) -> Option<Provenance> {
+        let bits = [UNKNOWN_START, UNKNOWN_SIZE, UNKNOWN_SIZE, UNKNOWN.into()];
+        (ty == Type::PTR)
+            .then(|| std::array::from_fn(|i| self.int(Provenance::TYPES[i], bits[i])).into())
     }
 
     pub(super) fn provenance_of(
         &mut self,
-        inst: &Inst,
+        original: Value,
         args: &[Tracked],
         value: Value,
     ) -> Option<Provenance> {
+        let inst = &self.source.values[original];
         match inst.op {
             _ if inst.ty != Type::PTR => None,
-            Op::SlotAddr(slot) => Some(self.start_of(self.objects.of_slot(slot))),
-            Op::GlobalAddr(global) => Some(self.start_of(self.objects.of_global(global))),
-            Op::PtrAdd => {
-                let base = args[0].provenance?;
-                Some(Provenance {
-                    offset: self.b.binary(BinOp::Add, base.offset, args[1].value),
-                    ..base
-                })
-            }
+            Op::SlotAddr(slot) => Some(self.of_variable(self.objects.of_slot(slot), value)),
+            Op::GlobalAddr(id) => Some(self.of_variable(self.objects.of_global(id), value)),
+            Op::PtrAdd => args[0].provenance,
             Op::Select => {
                 let (a, b) = (args[1].provenance?.parts(), args[2].provenance?.parts());
                 Some(std::array::from_fn(|i| self.b.select(args[0].value, a[i], b[i])).into())
             }
-            _ => self.unknown_provenance(value),
+            Op::Cast(CastOp::Bitcast)
+                if let Some(pointer) = pointer_behind(self.source, inst.args[0]) =>
+            {
+                self.get(pointer).provenance
+            }
+            _ => self.unknown_provenance(inst.ty),
         }
-    }
-
-    /// Whether the built-in functions use this pointer to reach an image, which they do safely.
-    pub(super) fn belongs_to_image(&self, pointer: Value) -> bool {
-        let mut base = root(self.source, pointer);
-        if let Op::Load(_) = self.source.op(base) {
-            base = root(self.source, self.source.values[base].args[0]);
-        }
-        let index = self.source.blocks[Function::ENTRY].params.iter().position(|&it| it == base);
-        index
-            .map(|index| &self.objects.list[index])
-            .is_some_and(|it| !it.is_pointer_argument && it.size == 0)
     }
 }

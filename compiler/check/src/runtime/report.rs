@@ -1,10 +1,31 @@
-//! The wording of findings.
+//! The counting and wording of findings.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use cloison_ir::Loc;
+use cloison_ir::abi::Launch;
 
 use super::Handler;
-use super::shadow::Record;
-use crate::{Finding, Place, Rule, Touch, UNKNOWN_START};
+use super::cells::{Clash, Relation};
+use super::group::{Arrivals, Group};
+use super::tile::{Ids, Item, ids_in, unflatten};
+use crate::legend::operand::{OBJECT, POINTER, START};
+use crate::legend::{Event, Legend, Touch, UNKNOWN, UNKNOWN_SIZE, UNKNOWN_START};
+use crate::{Finding, Place, Rule};
+
+/// One thread's findings, by line, column, file and rule, each with the work-item that it describes.
+#[derive(Default)]
+pub struct Reports(BTreeMap<(u32, u16, u16, Rule), (Finding, Ids)>);
+
+struct Occurrence<'a> {
+    legend: &'a Legend,
+    launch: &'a Launch,
+    site: u32,
+    ids: Ids,
+    rule: Rule,
+    other: Loc,
+}
 
 fn verb(touch: Touch) -> &'static str {
     match (touch.is_atomic, touch.writes) {
@@ -19,148 +40,170 @@ fn bytes(count: u64) -> String {
     format!("{count} byte{}", if count == 1 { "" } else { "s" })
 }
 
-impl Handler<'_> {
-    fn loc(&self, site: u64) -> Loc {
-        self.legend.sites.get(site as usize).map_or(Loc::default(), |site| site.loc)
-    }
-
-    fn place(&self, Loc { file, line, column }: Loc) -> Place {
-        let file = self.legend.files.get(usize::from(file)).cloned().unwrap_or_default();
-        Place { file, line, column: column.into() }
-    }
-
-    fn tuple(&self, ids: [u64; 3]) -> String {
-        let ids: Vec<_> =
-            ids.iter().take(self.launch.work_dim as usize).map(u64::to_string).collect();
+fn work_item(launch: &Launch, ids: Ids) -> String {
+    let step = launch.enqueued_local_size;
+    let tuple = |id: &dyn Fn(usize) -> u64| {
+        let ids: Vec<_> = (0..launch.work_dim as usize).map(|axis| id(axis).to_string()).collect();
         if let [only] = &ids[..] { only.clone() } else { format!("({})", ids.join(", ")) }
-    }
+    };
+    let global = tuple(&|axis| launch.global_offset[axis].wrapping_add(ids[axis]));
+    let (local, group) =
+        (tuple(&|axis| ids[axis] % step[axis]), tuple(&|axis| ids[axis] / step[axis]));
+    format!("work-item {global} (local id {local} in group {group})")
+}
 
-    fn work_item(&self, group: u64, member: u64) -> String {
-        let split = |linear: u64, [x, y, _]: [u64; 3]| [linear % x, linear / x % y, linear / x / y];
-        let (launch, step) = (self.launch, self.launch.enqueued_local_size);
-        let group = split(group, launch.num_groups);
-        let size = [0, 1, 2]
-            .map(|d| step[d].min(launch.global_size[d].saturating_sub(group[d] * step[d])).max(1));
-        let local = split(member, size);
-        let global =
-            [0, 1, 2].map(|d| launch.global_offset[d].wrapping_add(group[d] * step[d] + local[d]));
-        let [global, local, group] = [global, local, group].map(|ids| self.tuple(ids));
-        format!("work-item {global} (local id {local} in group {group})")
-    }
-
+impl Reports {
     /// Counts an occurrence, and describes it if it is the first at its place.
-    pub(super) fn report(
-        &mut self,
-        rule: Rule,
-        other: Option<u64>,
-        deed: impl FnOnce(&Self) -> String,
-    ) {
-        let loc = self.loc(self.call.site);
-        let key = (loc.line, loc.column, loc.file, rule);
-        if let Some(finding) = self.state.findings.get_mut(&key) {
-            finding.count += 1;
-            return;
+    fn add(&mut self, it: Occurrence, deed: impl FnOnce() -> String) {
+        let loc = it.legend.sites[it.site as usize].loc;
+        let place = |Loc { file, line, column }: Loc| {
+            let file = it.legend.files.get(usize::from(file)).cloned().unwrap_or_default();
+            Place { file, line, column: column.into() }
+        };
+        let first = || {
+            let message = format!("{} {}", work_item(it.launch, it.ids), deed());
+            let other = (it.other.line != 0).then(|| place(it.other));
+            (Finding { rule: it.rule, message, place: place(loc), other, count: 0 }, it.ids)
+        };
+        self.0.entry((loc.line, loc.column, loc.file, it.rule)).or_insert_with(first).0.count += 1;
+    }
+
+    /// Of several descriptions of one place, that of the lowest work-item stands.
+    pub fn merge(all: impl Iterator<Item = Self>) -> Vec<Finding> {
+        let mut merged = Self::default().0;
+        for (key, mut new) in all.flat_map(|reports| reports.0) {
+            match merged.entry(key) {
+                Entry::Vacant(entry) => drop(entry.insert(new)),
+                Entry::Occupied(mut entry) => {
+                    let kept = entry.get_mut();
+                    if new.1.iter().rev().lt(kept.1.iter().rev()) {
+                        std::mem::swap(kept, &mut new);
+                    }
+                    kept.0.count += new.0.count;
+                }
+            }
         }
-        let message =
-            format!("{} {}", self.work_item(self.call.group(), self.call.member()), deed(self));
-        let other =
-            other.map(|site| self.loc(site)).filter(|loc| loc.line != 0).map(|loc| self.place(loc));
-        self.state
-            .findings
-            .insert(key, Finding { rule, message, place: self.place(loc), other, count: 1 });
+        merged.into_values().map(|(finding, _)| finding).collect()
+    }
+
+    pub fn divergence(
+        &mut self,
+        legend: &Legend,
+        group: &Group,
+        Arrivals { site, members }: &Arrivals,
+    ) {
+        let launch = &group.launch;
+        let first = |has_arrived: bool| {
+            let member = members.iter().position(|&it| it == has_arrived)?;
+            Some(ids_in(launch, group.id?, unflatten(member as u64, launch.local_size)))
+        };
+        let Some((ids, absent)) = first(true).zip(first(false)) else { return };
+        let (rule, other) = (Rule::BarrierDivergence, Loc::default());
+        self.add(Occurrence { legend, launch, site: *site, ids, rule, other }, || {
+            let (all, arrived) = (members.len(), members.iter().filter(|&&it| it).count());
+            let absent = work_item(launch, absent);
+            format!("is in a group of {all} of which only {arrived} reach this barrier or work-group function; {absent} does not")
+        });
+    }
+}
+
+impl Handler<'_> {
+    fn report(&mut self, item: Item, rule: Rule, other: Loc, deed: impl FnOnce(&Self) -> String) {
+        let (legend, launch, ids) = (&*self.session.legend, self.tile.launch, self.tile.ids(item));
+        let mut reports = std::mem::take(&mut self.state.reports);
+        reports
+            .add(Occurrence { legend, launch, site: self.site, ids, rule, other }, || deed(self));
+        self.state.reports = reports;
+    }
+
+    fn offset(&self, item: Item) -> u64 {
+        self.tile.value(POINTER, item).wrapping_sub(self.tile.value(START, item))
     }
 
     /// "reads 4 bytes at offset 16 of argument 'a'"
-    fn deed(&self, touch: Touch, length: u64) -> String {
-        let address = self.call.details[1].wrapping_add(UNKNOWN_START);
-        let place = match self
-            .target()
-            .and_then(|(index, at)| Some((index, self.legend.objects.get(index)?, at)))
-        {
-            Some((index, object, _))
-                if object.is_pointer_argument && self.session.memory(index).is_none() =>
-            {
-                format!("address {address:#x} through {}", object.description)
+    fn deed(&self, touch: Touch, item: Item) -> String {
+        let (index, offset) = (self.tile.value(OBJECT, item) as usize, self.offset(item));
+        let address = offset.wrapping_add(UNKNOWN_START);
+        let name = |index: usize| &self.session.legend.objects[index].description;
+        let place = match (self.extent(index).size, self.session.find(address, 1)) {
+            (Some(_), _) => format!("offset {} of {}", offset as i64, name(index)),
+            _ if index != UNKNOWN as usize => {
+                format!("address {address:#x} through {}", name(index))
             }
-            Some((_, object, offset)) => {
-                format!("offset {} of {}", offset as i64, object.description)
-            }
-            None => format!("address {address:#x}"),
+            (_, Some((index, offset))) => format!("offset {offset} of {}", name(index)),
+            (_, None) => format!("address {address:#x}"),
         };
-        format!("{} {} at {place}", verb(touch), bytes(length))
+        format!("{} {} at {place}", verb(touch), bytes(self.length(touch, item)))
     }
 
-    pub(super) fn report_fault(&mut self, touch: Touch) {
-        let [_, raw_offset, length] = self.call.details;
-        if length == 0 {
+    #[cold]
+    pub(super) fn report_fault(&mut self, touch: Touch, item: Item) {
+        let (offset, length) = (self.offset(item), self.length(touch, item));
+        if length == 0 || !self.session.legend.checks.bounds {
             return;
         }
-        let extent = self.target().and_then(|(index, offset)| match self.session.memory(index) {
-            Some(it) => Some((offset, it.size)),
-            None => self
-                .legend
-                .objects
-                .get(index)
-                .filter(|it| !it.is_pointer_argument)
-                .map(|it| (offset, it.size)),
-        });
-        let rule = match extent {
-            None if raw_offset >= crate::UNKNOWN_SIZE => Rule::NullPointer,
+        let size = self.extent(self.tile.value(OBJECT, item) as usize).size;
+        let rule = match size {
+            None if offset >= UNKNOWN_SIZE => Rule::NullPointer,
             None => Rule::Misaligned,
-            Some((offset, size)) if offset.checked_add(length).is_none_or(|end| end > size) => {
+            Some(size) if offset.checked_add(length).is_none_or(|end| end > size) => {
                 Rule::OutOfBounds
             }
-            Some((offset, _)) if !offset.is_multiple_of(touch.align.into()) => Rule::Misaligned,
+            Some(_) if !offset.is_multiple_of(touch.align.into()) => Rule::Misaligned,
             Some(_) if touch.writes => Rule::ReadOnly,
             Some(_) => Rule::WriteOnly,
         };
-        self.report(rule, None, |this| {
+        self.report(item, rule, Loc::default(), |this| {
             let why = match rule {
                 Rule::NullPointer => "a null pointer".into(),
-                Rule::OutOfBounds => format!("which has {}", bytes(extent.map_or(0, |it| it.1))),
+                Rule::OutOfBounds => format!("which has {}", bytes(size.unwrap_or(0))),
                 Rule::Misaligned => {
                     format!("which is not aligned to {}", bytes(touch.align.into()))
                 }
                 Rule::ReadOnly => "which is read-only".into(),
                 _ => "which is write-only".into(),
             };
-            format!("{}, {why}", this.deed(touch, length))
+            format!("{}, {why}", this.deed(touch, item))
         });
     }
 
-    pub(super) fn report_race(&mut self, touch: Touch, length: u64, rival: Record, wrote: bool) {
-        self.report(Rule::DataRace, Some(rival.site.into()), |this| {
-            let groups = &this.state.groups;
-            let group =
-                groups[groups.partition_point(|it| it.0 <= rival.stretch).saturating_sub(1)].1;
-            let who = match (group, rival.member()) == (this.call.group(), this.call.member()) {
-                true => "another work-item of its group".into(),
-                false => this.work_item(group, rival.member()),
+    pub(super) fn report_race(
+        &mut self,
+        touch: Touch,
+        item: Item,
+        clash: &Clash,
+        rival: Option<Ids>,
+    ) {
+        self.report(item, Rule::DataRace, self.session.legend.marks[clash.mark], |this| {
+            let who = match (rival, clash.relation) {
+                (Some(ids), _) => work_item(this.tile.launch, ids),
+                (None, Relation::Neighbour) => "another work-item of its group".into(),
+                (None, _) => "another work-item".into(),
             };
-            let (deed, other) = (this.deed(touch, length), if wrote { "writes" } else { "reads" });
+            let (deed, other) =
+                (this.deed(touch, item), if clash.wrote { "writes" } else { "reads" });
             format!("{deed}, which {who} {other} with nothing to order the two")
         });
     }
 
-    pub(super) fn report_divergence(&mut self, arrived: usize, members: usize, absent: u64) {
-        self.report(Rule::BarrierDivergence, None, |this| {
-            let absent = this.work_item(this.call.group(), absent);
-            format!("is in a group of {members} of which only {arrived} reach this barrier or work-group function; {absent} does not")
-        });
-    }
-
-    pub(super) fn report_use(&mut self, how: &str) {
-        let origin = self.call.details[0].checked_sub(1);
-        self.report(Rule::Uninitialised, origin, |_| {
+    pub(super) fn report_use(&mut self, how: &str, item: Item) {
+        let origin =
+            self.session.legend.sites.get(self.tile.value(0, item).wrapping_sub(1) as usize);
+        let read = origin.filter(|it| matches!(it.event, Event::Origin | Event::Watched(_)));
+        self.report(item, Rule::Uninitialised, read.map_or(Loc::default(), |it| it.loc), |_| {
             format!("{how} a value that was never initialised")
         });
     }
 
-    pub(super) fn report_image(&mut self, writes: bool) {
-        let ([x, y, z], verb) =
-            (self.call.details.map(|it| it as i64), if writes { "writes" } else { "reads" });
-        self.report(Rule::ImageOutOfBounds, None, |_| {
+    pub(super) fn report_image(&mut self, writes: bool, item: Item) {
+        let [x, y, z] = [0, 1, 2].map(|axis| self.tile.value(axis, item) as i32);
+        let verb = if writes { "writes" } else { "reads" };
+        self.report(item, Rule::ImageOutOfBounds, Loc::default(), |_| {
             format!("{verb} an image at ({x}, {y}, {z}), which is outside it")
         });
+    }
+
+    pub(super) fn report_division(&mut self, item: Item) {
+        self.report(item, Rule::DivisionByZero, Loc::default(), |_| "divides by zero".into());
     }
 }

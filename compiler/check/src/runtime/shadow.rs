@@ -1,129 +1,151 @@
-//! The last write and a read of each word of shared memory.
+//! The shadow of global memory, which the threads of a launch share.
 //!
-//! Work-groups run one after another, and each stretch of one between barriers gets the next
-//! number. Two accesses race if they are in one stretch but not by one work-item, or in different
-//! groups, whatever the order in which they happened to run.
+//! Most kernels touch each element from one work-item, in order. A page holds such accesses as a few
+//! runs, and gets cells only when they become irregular or meet.
 
-use rustc_hash::FxHashMap;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-const PAGE: u64 = 1024;
-const WORD: u64 = 4;
+use super::cells::{Cells, Referee, Visit};
 
-/// An access. Stretch 0 means that there was none.
-#[derive(Clone, Copy, Default)]
-pub struct Record {
-    pub stretch: u32,
-    /// Past the range of this type, the site is not named.
-    pub site: u16,
-    /// The local linear id, below the flags.
-    bits: u16,
+const PAGE: u64 = 4096;
+const PAGES_PER_CHUNK: u64 = 64;
+/// The bytes that a page needs for each run, so that runs are smaller than cells.
+const BYTES_PER_RUN: u64 = 40;
+
+/// For one range of memory. It takes room only where that is touched.
+pub struct Shadow {
+    size: u64,
+    chunks: Vec<OnceLock<Box<[Mutex<Page>]>>>,
 }
 
-impl Record {
-    const ATOMIC: u16 = 1 << 15;
-    /// Other work-items did the same in this stretch.
-    const SEVERAL: u16 = 1 << 14;
-    const POISON: u16 = 1 << 13;
-
-    pub fn new(stretch: u32, site: u64, member: u64, is_atomic: bool, is_poison: bool) -> Self {
-        let flags = (u16::from(is_atomic) * Self::ATOMIC) | (u16::from(is_poison) * Self::POISON);
-        Self { stretch, site: site.try_into().unwrap_or(0), bits: member as u16 | flags }
-    }
-
-    pub fn member(self) -> u64 {
-        u64::from(self.bits) % (1 << crate::ITEM_BITS)
-    }
-
-    fn has(self, flag: u16) -> bool {
-        self.bits & flag != 0
-    }
+pub enum Page {
+    /// In order, and with no byte in two of them.
+    Runs(Vec<Visit>),
+    Cells(Box<Cells>),
 }
 
-#[derive(Clone, Copy, Default)]
-struct Cell {
-    write: Record,
-    /// A hash of what was written, or 0 if that is unknown.
-    value: u32,
-    read: Record,
+/// The part of a visit that lies in one page, with offsets from the start of that.
+pub struct Piece<'a> {
+    pub start: u64,
+    pub visit: Visit,
+    bytes: u64,
+    page: MutexGuard<'a, Page>,
 }
-
-pub struct Visit {
-    pub record: Record,
-    /// For a write, the hash of its value.
-    pub written: Option<u32>,
-    /// The first stretch of the group in hand.
-    pub group_start: u32,
-    /// Each group has memory of its own there.
-    pub is_local: bool,
-}
-
-#[derive(Default)]
-pub struct Outcome {
-    /// An access that it races with, and whether that wrote.
-    pub rival: Option<(Record, bool)>,
-    /// Whether this group had written a value to any of the bytes.
-    pub was_written: bool,
-}
-
-/// A page has a cell for each word, until an access splits a word; then it has one for each byte.
-#[derive(Default)]
-pub struct Shadow(FxHashMap<u64, Vec<Cell>>);
 
 impl Shadow {
-    pub fn visit(&mut self, mut address: u64, length: u64, visit: &Visit) -> Outcome {
-        let (end, mut outcome) = (address.saturating_add(length), Outcome::default());
-        while address < end {
-            let (first, count) = (address % PAGE, (end - address).min(PAGE - address % PAGE));
-            let cells = self
-                .0
-                .entry(address / PAGE)
-                .or_insert_with(|| vec![Cell::default(); (PAGE / WORD) as usize]);
-            if (first | count) % WORD != 0 && cells.len() < PAGE as usize {
-                *cells = cells.iter().flat_map(|&cell| [cell; WORD as usize]).collect();
+    pub fn new(size: u64) -> Self {
+        let chunks = size.div_ceil(PAGE * PAGES_PER_CHUNK);
+        Self { size, chunks: (0..chunks).map(|_| OnceLock::new()).collect() }
+    }
+
+    /// Each piece keeps other threads out of its page until it is dropped.
+    #[inline]
+    pub fn for_each_piece(&self, visit: Visit, mut each: impl FnMut(Piece)) {
+        let (mut offset, mut who) = (visit.offset, visit.who);
+        // The bytes left of a work-item's access that began in an earlier page.
+        let mut rest = 0;
+        while offset < visit.end() {
+            let (left, room) = (visit.end() - offset, PAGE - offset % PAGE);
+            let (length, size) = match rest {
+                0 if left <= room => (left, visit.size),
+                0 if visit.size <= room => (room - room % visit.size, visit.size),
+                _ => {
+                    let own = if rest == 0 { visit.size } else { rest };
+                    rest = own.saturating_sub(room);
+                    (own - rest, own - rest)
+                }
+            };
+            let start = offset - offset % PAGE;
+            let visit = Visit { offset: offset - start, length, size, who, ..visit };
+            each(Piece {
+                start,
+                visit,
+                bytes: PAGE.min(self.size - start),
+                page: self.lock(start),
+            });
+            offset += length;
+            if rest == 0 && length < left {
+                who = who.wrapping_add((length / size) as u32);
             }
-            let shift = if cells.len() < PAGE as usize { WORD.ilog2() } else { 0 };
-            for cell in &mut cells[(first >> shift) as usize..((first + count) >> shift) as usize] {
-                cell.visit(visit, &mut outcome);
-            }
-            address += count;
         }
-        outcome
+    }
+
+    #[inline]
+    fn lock(&self, offset: u64) -> MutexGuard<'_, Page> {
+        let (chunk, page) = (offset / PAGE / PAGES_PER_CHUNK, offset / PAGE % PAGES_PER_CHUNK);
+        let pages = self.chunks[chunk as usize].get_or_init(|| {
+            let count = (self.size.div_ceil(PAGE) - chunk * PAGES_PER_CHUNK).min(PAGES_PER_CHUNK);
+            (0..count).map(|_| Mutex::new(Page::Runs(Vec::new()))).collect()
+        });
+        pages[page as usize].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[cfg(test)]
+    pub fn footprint(&self) -> usize {
+        let of_page = |page: &Mutex<Page>| match &*page.lock().unwrap() {
+            Page::Runs(runs) => size_of_val(page) + runs.capacity() * size_of::<Visit>(),
+            Page::Cells(cells) => size_of_val(page) + size_of::<Cells>() + cells.footprint(),
+        };
+        self.chunks.iter().filter_map(OnceLock::get).flatten().map(of_page).sum()
     }
 }
 
-impl Cell {
+impl Piece<'_> {
     #[inline]
-    fn visit(&mut self, visit: &Visit, outcome: &mut Outcome) {
-        let new = visit.record;
-        let is_of_another_group =
-            |old: Record| !visit.is_local && (1..visit.group_start).contains(&old.stretch);
-        let is_unordered = |old: Record| {
-            is_of_another_group(old)
-                || (old.stretch == new.stretch
-                    && (old.member() != new.member() || old.has(Record::SEVERAL)))
-        };
-        let races = |old: Record| {
-            is_unordered(old) && !(old.has(Record::ATOMIC) && new.has(Record::ATOMIC))
-        };
-        outcome.was_written |=
-            self.write.stretch >= visit.group_start && !self.write.has(Record::POISON);
-        // Writing the same value twice is harmless, and common.
-        let repeats = visit.written.is_some_and(|value| value != 0 && value == self.value);
-        if races(self.write) && !repeats {
-            outcome.rival = Some((self.write, true));
-        }
-        let Some(value) = visit.written else {
-            // The read that is kept is the one that a later write is likeliest to race with.
-            match is_unordered(self.read) {
-                true if new.has(Record::ATOMIC) || self.read.has(Record::ATOMIC) => {}
-                true => self.read.bits |= Record::SEVERAL,
-                false => self.read = new,
+    pub fn record(&mut self, referee: &mut impl Referee) {
+        if let Page::Runs(runs) = &mut *self.page {
+            if runs.len() as u64 <= self.bytes / BYTES_PER_RUN && add_run(runs, self.visit) {
+                return;
             }
-            return;
-        };
-        if races(self.read) {
-            outcome.rival.get_or_insert((self.read, false));
+            let mut cells = Box::new(Cells::new(self.bytes));
+            runs.iter().for_each(|run| cells.record(run));
+            *self.page = Page::Cells(cells);
         }
-        (self.write, self.value) = (new, value);
+        if let Page::Cells(cells) = &mut *self.page {
+            cells.visit(&self.visit, referee);
+        }
     }
+}
+
+/// Whether the two give the same bytes to the same work-items, between the same barriers.
+#[inline]
+fn agree(earlier: &Visit, later: &Visit) -> bool {
+    let distance = u64::from(later.who.wrapping_sub(earlier.who)) * earlier.size;
+    (earlier.size, earlier.round) == (later.size, later.round)
+        && earlier.offset + distance == later.offset
+}
+
+/// Changes nothing, and gives false, if the visit may meet another work-item's access.
+#[inline]
+fn add_run(runs: &mut Vec<Visit>, visit: Visit) -> bool {
+    let mut at = match runs.last() {
+        Some(last) if last.end() > visit.offset => {
+            runs.partition_point(|it| it.end() <= visit.offset)
+        }
+        _ => runs.len(),
+    };
+    if let Some(&run) = runs.get(at).filter(|run| run.offset < visit.end()) {
+        if !agree(&run, &visit)
+            || run.end() < visit.end()
+            || run.deed.is_atomic()
+            || visit.deed.is_atomic()
+        {
+            return false;
+        }
+        if run.deed.writes() || !visit.deed.writes() {
+            return true;
+        }
+        let who = visit.who.wrapping_add((visit.length / visit.size) as u32);
+        let before = Visit { length: visit.offset - run.offset, ..run };
+        let after = Visit { offset: visit.end(), length: run.end() - visit.end(), who, ..run };
+        runs.splice(at..=at, [before, after].into_iter().filter(|it| it.length > 0));
+        at += usize::from(before.length > 0);
+    }
+    match runs[..at].last_mut() {
+        Some(run) if run.end() == visit.offset && run.deed == visit.deed && agree(run, &visit) => {
+            run.length += visit.length
+        }
+        _ => runs.insert(at, visit),
+    }
+    true
 }

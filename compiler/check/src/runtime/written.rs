@@ -20,22 +20,46 @@ impl Written {
         Some(Self { bits, unwritten: size.into(), size })
     }
 
+    #[inline]
     pub fn mark(&self, bytes: Range<u64>) {
-        for (word, mask) in self.words(bytes).filter(|(word, mask)| mask & !word.load(Relaxed) != 0)
-        {
-            let new = mask & !word.fetch_or(mask, Relaxed);
-            self.unwritten.fetch_sub(new.count_ones().into(), Relaxed);
+        if self.is_complete() {
+            return;
+        }
+        let gaps = self.words(bytes).filter(|(word, mask)| mask & !word.load(Relaxed) != 0);
+        let filled = gaps.map(|(word, mask)| (mask & !word.fetch_or(mask, Relaxed)).count_ones());
+        let count: u64 = filled.map(u64::from).sum();
+        if count > 0 {
+            self.unwritten.fetch_sub(count, Relaxed);
         }
     }
 
+    pub(crate) fn forget(&self, bytes: Range<u64>) {
+        for (word, mask) in self.words(bytes) {
+            let lost = mask & word.fetch_and(!mask, Relaxed);
+            self.unwritten.fetch_add(lost.count_ones().into(), Relaxed);
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.bits.iter_mut().for_each(|word| *word.get_mut() = 0);
+        self.unwritten = self.size.into();
+    }
+
+    #[inline]
     pub fn is_complete(&self) -> bool {
         self.unwritten.load(Relaxed) == 0
     }
 
-    pub fn has_none_of(&self, bytes: Range<u64>) -> bool {
+    #[inline]
+    pub(crate) fn has_all_of(&self, bytes: Range<u64>) -> bool {
+        self.is_complete() || self.words(bytes).all(|(word, mask)| !word.load(Relaxed) & mask == 0)
+    }
+
+    pub(crate) fn has_none_of(&self, bytes: Range<u64>) -> bool {
         self.words(bytes).all(|(word, mask)| word.load(Relaxed) & mask == 0)
     }
 
+    #[inline]
     fn words(&self, Range { start, end }: Range<u64>) -> impl Iterator<Item = (&AtomicU64, u64)> {
         let end = end.min(self.size);
         let below = |byte: u64, word: u64| {

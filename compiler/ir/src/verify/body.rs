@@ -129,6 +129,9 @@ impl Body<'_> {
             | Op::MaskedStore(_)
             | Op::Gather { .. }
             | Op::Scatter { .. }
+            | Op::GuardedLoad(_)
+            | Op::GuardedStore(_)
+            | Op::Hook(_)
             | Op::CallHost(HostFn::Check)
             | Op::CallIndirect => return Err("only the optimiser makes this operation".into()),
             _ => {}

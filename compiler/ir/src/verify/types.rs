@@ -82,6 +82,12 @@ pub(super) fn is_well_typed(func: &Function, op: Op, ty: Type, args: &[Type]) ->
         (Op::GetVar(var), []) => func.vars.get(var) == Some(&ty),
         (Op::SetVar(var), [a]) => void && func.vars.get(var) == Some(a),
 
+        (Op::GuardedLoad(_), [PTR, PTR, Type::I64, Type::I32, ..]) => !void && is_storable(ty),
+        (Op::GuardedStore(_), &[PTR, value, PTR, Type::I64, Type::I32, ..]) => {
+            void && is_storable(value)
+        }
+        (Op::Hook(_), [Type::BOOL, Type::I32, ..]) => void || ty == Type::I32,
+
         (Op::MaskBits, &[a]) => a.scalar == Bool && a.is_vector() && ty == Type::I32,
         (Op::MaskedLoad(_), &[PTR, mask]) => is_storable(ty) && mask == mask_of(ty),
         (Op::MaskedStore(_), &[PTR, a, mask]) => void && is_storable(a) && mask == mask_of(a),

@@ -3,6 +3,7 @@
 use cloison_ir::{BinOp, CastOp, Inst, Op, Scalar, Type, UnOp, Value};
 
 use super::Folder;
+use crate::pointer::zero_bits;
 
 impl Folder<'_> {
     pub fn arithmetic(&mut self, op: BinOp, a: Value, b: Value) -> Value {
@@ -69,6 +70,9 @@ impl Folder<'_> {
             (Mul | SDiv | UDiv, _) if bits == 1 => return Some(a),
             (And, _) if bits == ones || self.unset_bits(a, 2) | bits == ones => return Some(a),
             (Mul | And, _) if bits == 0 => return Some(inst.args[1]),
+            (And, _) if bits < 256 && bits.unbounded_shr(zero_bits(self.func(), a)) == 0 => {
+                return Some(self.constant(ty, 0));
+            }
             (Or, _) if bits == ones => return Some(inst.args[1]),
             (SRem | URem, _) if bits == 1 => return Some(self.constant(ty, 0)),
             (Xor, _) if bits == ones => return Some(self.not(a)),
@@ -110,6 +114,13 @@ impl Folder<'_> {
             (Op::Cast(CastOp::ZExt), _) => !self.func().ty(inst.args[0]).scalar.mask() | of(0),
             (Op::Cast(CastOp::Trunc), _) => of(0),
             (Op::Binary(BinOp::And), _) => of(0) | of(1),
+            (Op::Binary(BinOp::Shl), Some(count)) => {
+                !((ones & !of(0)) << (count % u64::from(inst.ty.scalar.bits())))
+            }
+            (Op::Cast(CastOp::SExt), _) => {
+                let (unset, narrow) = (of(0), self.func().ty(inst.args[0]).scalar);
+                unset | narrow.sign_extend(unset) as u64
+            }
             (Op::Binary(BinOp::LShr), Some(count)) => {
                 !((ones & !of(0)) >> (count % u64::from(inst.ty.scalar.bits())))
             }

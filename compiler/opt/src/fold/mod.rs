@@ -5,6 +5,7 @@
 mod arithmetic;
 mod compare;
 mod convert;
+mod guard;
 mod lanes;
 
 use cloison_ir::{
@@ -134,7 +135,11 @@ impl<'a> Folder<'a> {
     /// A value that equals the result of `inst`, which is appended only if there is no such value.
     pub fn emit(&mut self, mut inst: Inst) -> Value {
         self.builder.loc = inst.loc;
+        if let Some(guard) = inst.guard() {
+            return self.guarded(inst, guard);
+        }
         match inst.op {
+            Op::Hook(_) => self.hook(inst),
             Op::Load(access) if !access.volatile => self.load(inst, access),
             op if op.is_pure() => match self.evaluate(&inst).or_else(|| self.rewrite(&mut inst)) {
                 Some(simpler) => simpler,
@@ -254,11 +259,12 @@ impl<'a> Folder<'a> {
     fn effect(&mut self, mut inst: Inst) -> Value {
         self.drop_full_mask(&mut inst);
         match inst.op {
-            Op::Store(access) | Op::MaskedStore(access) | Op::Scatter { access, .. } => {
-                self.clobber(access.space)
-            }
+            Op::Store(access)
+            | Op::GuardedStore(access)
+            | Op::MaskedStore(access)
+            | Op::Scatter { access, .. } => self.clobber(access.space),
             Op::MemSet(access) | Op::MemCopy { to: access, .. } => self.clobber(access.space),
-            op if op.has_effect() => self.clobber(Space::Generic),
+            op if op.has_effect() && !op.only_observes() => self.clobber(Space::Generic),
             _ => {}
         }
         let block = self.builder.block;

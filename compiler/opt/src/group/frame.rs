@@ -7,11 +7,10 @@ use cloison_ir::*;
 use rustc_hash::FxHashMap;
 
 use super::inputs::Input;
-use super::private::STAGGER;
-use super::regions::NEXT_REGION;
+use super::private::{CHECK_FRAME, NEXT_REGION, STAGGER};
 use super::{Job, Region, Schedule};
 use crate::Remark;
-use crate::vector::{Divergence, Place, Setting, Tile, emit_tile};
+use crate::vector::{Divergence, Place, Runtime, Setting, Tile, emit_tile};
 
 const CONSTANT: Access = Access::new(Space::Constant, 1);
 const PRIVATE: Access = Access::new(Space::Private, 4);
@@ -24,6 +23,8 @@ struct Frame<'a> {
     known: FxHashMap<Input, Value>,
     /// The work-items to run in each dimension.
     sizes: [Value; 3],
+    /// Of a checked kernel.
+    runtime: Option<Runtime>,
     remarks: &'a mut Vec<Remark>,
 }
 
@@ -41,8 +42,15 @@ pub fn build(job: &Job, schedule: &Schedule, remarks: &mut Vec<Remark>) -> Funct
         (Input::Group(1), y),
         (Input::Group(2), z),
     ];
-    let mut frame =
-        Frame { b, job, schedule, known: known.into_iter().collect(), sizes: [launch; 3], remarks };
+    let mut frame = Frame {
+        b,
+        job,
+        schedule,
+        known: known.into_iter().collect(),
+        sizes: [launch; 3],
+        runtime: None,
+        remarks,
+    };
     frame.read_launch();
     if job.kernel.facts.sees_groups {
         frame.count(first, end, 1, Frame::run_group);
@@ -108,6 +116,23 @@ impl Frame<'_> {
             (Input::Divided, divided),
             (Input::Shares, shares),
         ]);
+        if self.job.kernel.facts.is_checked {
+            self.runtime = Some(Runtime {
+                function: self.field(HostFn::Check.offset_in_launch(), Type::PTR),
+                launch: self.known[&Input::Launch],
+                frame: self.b.ptr_offset(shared, CHECK_FRAME.into()),
+                is_flattened: plan.is_flattened,
+            });
+        }
+    }
+
+    /// Tells the runtime of a checked kernel where the work is.
+    fn note_position(&mut self, offset: usize, ids: [Value; 3]) {
+        let Some(Runtime { frame, .. }) = self.runtime else { return };
+        for (axis, id) in ids.into_iter().enumerate() {
+            let cell = self.b.ptr_offset(frame, (offset + 8 * axis) as i64);
+            self.b.store(cell, id, PRIVATE);
+        }
     }
 
     /// Runs `body` for `start`, and on in steps while that is below `end`.
@@ -135,6 +160,8 @@ impl Frame<'_> {
 
     fn run_group(&mut self, group: Value) {
         self.known.insert(Input::Group(0), group);
+        let ids = [0, 1, 2].map(|axis| self.known[&Input::Group(axis)]);
+        self.note_position(offset_of!(hook::Frame, group), ids);
         for dimension in 0..3 {
             let size = self.field(
                 offset_of!(Launch, enqueued_local_size) + 8 * usize::from(dimension),
@@ -201,7 +228,7 @@ impl Frame<'_> {
         divergence: &Divergence,
         [x, y, z]: [Value; 3],
     ) {
-        let (target, size) = (self.job.target, region.body.func.insts().count());
+        let (target, size) = (self.job.target, region.body.size());
         let is_ragged = |span: usize| usize::from(self.job.plan.divisors[0]) % span != 0;
         let (overhangs, vector_overhangs) = (is_ragged(tile.span()), is_ragged(tile.lanes.into()));
         let budget = self.job.limits(false).size;
@@ -267,6 +294,7 @@ impl Frame<'_> {
         is_masked: bool,
         retry: Option<Block>,
     ) {
+        self.note_position(offset_of!(hook::Frame, first), at);
         let inputs = &self.schedule.inputs.0[..region.body.func.params.len()];
         let args = inputs
             .iter()
@@ -291,6 +319,7 @@ impl Frame<'_> {
             retry,
             scratch: self.known[&Input::Scratch],
             spare: self.known[&Input::Shared],
+            runtime: self.runtime,
             small_buffers,
         };
         emit_tile(&mut self.b, &region.body, divergence, &place, self.remarks);

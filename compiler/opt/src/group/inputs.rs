@@ -151,8 +151,7 @@ impl Binder<'_> {
                 b.load(Type::I32, field, Access::new(Space::Constant, 4))
             }
             Op::CallHost(function) => {
-                let index = HostFn::ALL.iter().position(|&known| known == function)?;
-                let entry = Input::Field(offset_of!(Launch, host) + 8 * index, Type::PTR);
+                let entry = Input::Field(function.offset_in_launch(), Type::PTR);
                 let mut args: Values = [entry, Input::Launch, Input::Scratch]
                     .iter()
                     .map(|&input| self.input(b, input))

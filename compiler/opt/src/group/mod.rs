@@ -57,7 +57,7 @@ pub fn lower(kernel: &Prepared, target: &Target, plan: &Plan) -> Lowered {
         local_size: plan.exact,
         small_ids: plan.small_ids,
         distinct_params: plan.distinct_buffers,
-        bindings: &[],
+        ..Knowledge::default()
     };
     simplify(&mut func, &Module::default(), knowledge);
     if plan.exact[0] != 0 || plan.distinct_buffers {
@@ -165,10 +165,11 @@ impl Job<'_> {
 
     fn schedule(&self, mut func: Function, mut inputs: Inputs, keeps_vectors: bool) -> Schedule {
         if !keeps_vectors {
-            join_fields(&mut func);
+            join_fields(&mut func, |_| true);
             scalarise(&mut func);
         }
-        let mut private = private::place_slots(&mut func, &mut inputs, !keeps_vectors);
+        let mut private = PrivateLayout::new(self.kernel.facts.is_checked);
+        private::place_slots(&mut func, &mut inputs, &mut private, !keeps_vectors);
         tidy(&mut func);
         let pieces = if self.kernel.facts.has_barriers {
             regions::split(self, func, keeps_vectors, &mut inputs, &mut private)

@@ -9,24 +9,32 @@ use cloison_ir::*;
 use super::inputs::{Input, Inputs};
 use crate::PrivateMemory;
 use crate::edit::rewrite;
+use crate::pointer::{slot_of, zero_bits};
 
-/// The start of shared private memory is the emitter's spare room.
-const SPARE_BYTES: u32 = 128;
+/// Shared private memory starts with the emitter's spare room. Then comes the number of the next
+/// region, and then the frame of a checked kernel.
+pub const NEXT_REGION: u32 = 128;
+pub const CHECK_FRAME: u32 = NEXT_REGION + 8;
 /// Extra shares in a work-group, which keep arrays from lying a power of two apart.
 pub const STAGGER: u64 = 16;
 /// Copies and fills of an interleaved array are written out piece by piece.
 const MAX_PIECES: u64 = 256;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct PrivateLayout {
     shared: u32,
     each: u64,
 }
 
 impl PrivateLayout {
+    pub fn new(is_checked: bool) -> Self {
+        let frame = if is_checked { size_of::<hook::Frame>() as u32 } else { 0 };
+        Self { shared: CHECK_FRAME + frame, each: 0 }
+    }
+
     /// Reserves a value for the whole work-group, at an offset from [`Input::Shared`].
     pub fn reserve_shared(&mut self, ty: Type) -> u32 {
-        let offset = SPARE_BYTES + self.shared;
+        let offset = self.shared;
         self.shared += ty.bytes().next_multiple_of(8);
         offset
     }
@@ -39,7 +47,7 @@ impl PrivateLayout {
     }
 
     pub fn shared_bytes(&self) -> u64 {
-        (SPARE_BYTES + self.shared).next_multiple_of(MAX_ALIGN).into()
+        self.shared.next_multiple_of(MAX_ALIGN).into()
     }
 
     /// Without barriers, only the work-items of one tile exist at a time.
@@ -61,35 +69,6 @@ pub fn address(b: &mut Builder, inputs: &mut Inputs, offset: u64, step: u32) -> 
     pointer
 }
 
-fn root(func: &Function, mut pointer: Value) -> Option<Slot> {
-    loop {
-        match func.op(pointer) {
-            Op::PtrAdd => pointer = func.values[pointer].args[0],
-            Op::SlotAddr(slot) => return Some(slot),
-            _ => return None,
-        }
-    }
-}
-
-/// Low bits that are zero in an integer, or in a pointer's offset from its slot.
-fn zero_bits(func: &Function, value: Value, depth: u32) -> u32 {
-    let inst = &func.values[value];
-    let of =
-        |index: usize| if depth == 0 { 0 } else { zero_bits(func, inst.args[index], depth - 1) };
-    match inst.op {
-        Op::SlotAddr(_) => 64,
-        Op::Const(bits) => bits.trailing_zeros(),
-        Op::PtrAdd | Op::Binary(BinOp::Add | BinOp::Sub) => of(0).min(of(1)),
-        Op::Binary(BinOp::Mul) => of(0) + of(1),
-        Op::Binary(BinOp::Shl) => {
-            func.as_const(inst.args[1]).map_or(0, |count| count as u32 % inst.ty.scalar.bits())
-                + of(0)
-        }
-        Op::Cast(CastOp::SExt | CastOp::ZExt) => of(0),
-        _ => 0,
-    }
-}
-
 /// For each slot that can be interleaved, the size of its pieces.
 fn piece_sizes(func: &Function) -> Arena<Slot, Option<u32>> {
     #[derive(Clone)]
@@ -104,15 +83,15 @@ fn piece_sizes(func: &Function) -> Arena<Slot, Option<u32>> {
         func.slots.table(Survey { sizes: 0, zero_bits: 64, longest_copy: 0, escapes: false });
     for inst in func.insts().map(|inst| &func.values[inst]) {
         for (index, &arg) in inst.args.iter().enumerate() {
-            let Some(survey) = root(func, arg).map(|slot| &mut surveys[slot]) else { continue };
-            survey.zero_bits = survey.zero_bits.min(zero_bits(func, arg, 8));
+            let Some(survey) = slot_of(func, arg).map(|slot| &mut surveys[slot]) else { continue };
+            survey.zero_bits = survey.zero_bits.min(zero_bits(func, arg));
             match (inst.op, index) {
                 (Op::PtrAdd, 0) => {}
                 (Op::Load(_), 0) => survey.sizes |= inst.ty.scalar.bytes(),
                 (Op::Store(_), 0) => survey.sizes |= func.ty(inst.args[1]).scalar.bytes(),
                 (Op::MemCopy { .. }, 0 | 1) | (Op::MemSet(_), 0) => {
                     let bytes = func.as_const(inst.args[2]).unwrap_or(u64::MAX);
-                    let other = root(func, inst.args[1 - index]);
+                    let other = slot_of(func, inst.args[1 - index]);
                     survey.zero_bits = survey.zero_bits.min(bytes.trailing_zeros());
                     survey.longest_copy = survey.longest_copy.max(bytes);
                     survey.escapes |= other.is_some()
@@ -128,7 +107,7 @@ fn piece_sizes(func: &Function) -> Arena<Slot, Option<u32>> {
         .items()
         .iter()
         .flat_map(|block| block.terminator.values())
-        .filter_map(|value| root(func, value))
+        .filter_map(|value| slot_of(func, value))
     {
         surveys[slot].escapes = true;
     }
@@ -143,16 +122,20 @@ fn piece_sizes(func: &Function) -> Arena<Slot, Option<u32>> {
     surveys.items().iter().map(piece).collect()
 }
 
-pub fn place_slots(func: &mut Function, inputs: &mut Inputs, interleaves: bool) -> PrivateLayout {
-    let mut layout = PrivateLayout::default();
+pub fn place_slots(
+    func: &mut Function,
+    inputs: &mut Inputs,
+    layout: &mut PrivateLayout,
+    interleaves: bool,
+) {
     if func.slots.is_empty() {
-        return layout;
+        return;
     }
     let pieces = if interleaves { piece_sizes(func) } else { func.slots.table(None) };
     split_accesses(func, &pieces);
     let mut offsets = func.slots.table(None);
     rewrite(func, |b, value| {
-        let slot = root(&b.func, value)?;
+        let slot = slot_of(&b.func, value)?;
         let inst = b.func.values[value].clone();
         if inst.op == Op::PtrAdd {
             pieces[slot]?;
@@ -166,14 +149,13 @@ pub fn place_slots(func: &mut Function, inputs: &mut Inputs, interleaves: bool) 
         Some(address(b, inputs, offset, pieces[slot].unwrap_or(size)))
     });
     func.slots = Arena::default();
-    layout
 }
 
 /// Leaves only single pieces to be read from and written to the interleaved slots.
 fn split_accesses(func: &mut Function, pieces: &Arena<Slot, Option<u32>>) {
     rewrite(func, |b, value| {
         let inst = b.func.values[value].clone();
-        let size = inst.args.iter().take(2).find_map(|&arg| pieces[root(&b.func, arg)?])?;
+        let size = inst.args.iter().take(2).find_map(|&arg| pieces[slot_of(&b.func, arg)?])?;
         let int = Type::from(Scalar::int_of_bits(size * 8)?);
         let at = |b: &mut Builder, pointer: Value, index: u64| {
             b.ptr_offset(pointer, (index * u64::from(size)) as i64)

@@ -7,14 +7,12 @@ use cloison_ir::*;
 use rustc_hash::FxHashMap;
 
 use super::inputs::{Input, Inputs};
-use super::private::{PrivateLayout, address};
+use super::private::{NEXT_REGION, PrivateLayout, address};
 use super::{Job, induction, tidy};
 use crate::edit::with_builder;
 use crate::flow::{definitions, demote};
 use crate::vector::{Body, Divergence};
 
-/// Where the number of the next region is kept in shared private memory: first after the spare room.
-pub const NEXT_REGION: u32 = 128;
 /// Instructions worth repeating for a value that could be loaded, and for one whose stride would be lost.
 const CHEAP_REPEAT: u32 = 3;
 const STRIDED_REPEAT: u32 = 64;
@@ -45,7 +43,7 @@ struct Splitter<'a> {
     originals: Arena<Value, Inst>,
     home: Arena<Value, Option<Block>>,
     vars: Arena<Value, Option<Var>>,
-    /// Where each work-item notes that it has not returned, if some may return early.
+    /// Where each work-item notes the region that it waits for, if some may miss a barrier.
     alive: Option<u64>,
     inputs: &'a mut Inputs,
 }
@@ -66,7 +64,10 @@ pub fn split(
         body = Body::new(body.func, keeps_vectors);
         divergence = Divergence::of(&body, job.setting(&shapes));
     }
-    assert_eq!(private.reserve_shared(Type::I32), NEXT_REGION);
+    for cut in cuts.iter().filter(|cut| !divergence.is_masked(cut.before)) {
+        let Function { blocks, values, .. } = &mut body.func;
+        blocks[cut.before].insts.retain(|&inst| values[inst].op != Op::Hook(Hook::Arrival));
+    }
     let mut keeping = FxHashMap::default();
     let crossings = live_across(&body, &cuts);
     for (cut, live) in cuts.iter_mut().zip(crossings) {
@@ -272,9 +273,9 @@ impl Splitter<'_> {
     ) {
         b.ret(None);
         if let Some(offset) = self.alive {
-            let (flag, is_alive) =
-                (address(b, self.inputs, offset, 4), b.constant(Type::I32, cut.is_some().into()));
-            b.store(flag, is_alive, PRIVATE);
+            let awaited = b.constant(Type::I32, cut.map_or(0, |cut| cut as u64 + 1));
+            let flag = address(b, self.inputs, offset, 4);
+            b.store(flag, awaited, PRIVATE);
         }
         let Some(cut) = cut else { return };
         let Function { blocks, values, .. } = &mut b.func;
@@ -308,10 +309,11 @@ impl Splitter<'_> {
         b.func.blocks[Function::ENTRY].insts.clear();
         b.switch_to(Function::ENTRY);
         if let Some(offset) = self.alive {
-            let (flag, one) = (address(b, self.inputs, offset, 4), b.constant(Type::I32, 1));
+            let (flag, this) =
+                (address(b, self.inputs, offset, 4), b.constant(Type::I32, cut as u64 + 1));
             let flag = b.load(Type::I32, flag, PRIVATE);
             let (is_alive, going, gone) =
-                (b.icmp(IntCond::Eq, flag, one), b.new_block(), b.new_block());
+                (b.icmp(IntCond::Eq, flag, this), b.new_block(), b.new_block());
             b.branch(is_alive, going, gone);
             b.switch_to(gone);
             b.ret(None);

@@ -6,6 +6,7 @@ use cloison_ir::*;
 use crate::edit::{rewrite, with_builder};
 use crate::flow::{LoopId, Structure, canonicalise, definitions};
 use crate::fold::split_offset;
+use crate::pointer::root;
 
 /// Loops with more accesses are left alone, since each pair is compared.
 const MAX_ACCESSES: usize = 96;
@@ -35,10 +36,8 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     /// The object that a pointer came from, if that is known.
-    fn object(&self, mut pointer: Value) -> Option<(Op, Option<Value>)> {
-        while self.func.op(pointer) == Op::PtrAdd {
-            pointer = self.func.values[pointer].args[0];
-        }
+    fn object(&self, pointer: Value) -> Option<(Op, Option<Value>)> {
+        let pointer = root(self.func, pointer);
         match self.func.op(pointer) {
             op @ (Op::SlotAddr(_) | Op::GlobalAddr(_)) => Some((op, None)),
             Op::Param if self.home[pointer] == Some(Function::ENTRY) => {

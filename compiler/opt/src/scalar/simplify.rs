@@ -23,6 +23,8 @@ pub struct Knowledge<'a> {
     pub small_ids: bool,
     /// No two parameters point into the same memory.
     pub distinct_params: bool,
+    /// An undefined value becomes `Op::Unset`, so that no choice between it and another is folded.
+    pub keeps_undefined: bool,
 }
 
 pub fn simplify(func: &mut Function, module: &Module, knowledge: Knowledge) {
@@ -272,7 +274,11 @@ impl<'a> Copier<'a> {
 
     fn value(&mut self, frame: &mut Frame, old: Value) -> Value {
         let Inst { op, ty, .. } = frame.func.values[old];
-        let op = if op.is_floating() { op } else { Op::Undef };
+        let op = match op {
+            Op::Undef if self.knowledge.keeps_undefined => Op::Unset,
+            op if op.is_floating() => op,
+            _ => Op::Undef,
+        };
         *frame.values[old].get_or_insert_with(|| self.folder.builder.func.intern(op, ty))
     }
 

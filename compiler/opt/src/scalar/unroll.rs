@@ -5,6 +5,7 @@ use cloison_ir::{Function, Op, Terminator, Value, eval};
 use rustc_hash::FxHashMap;
 
 use crate::flow::{LoopId, Structure};
+use crate::pointer::slot_of;
 
 /// Instructions that a loop may grow to.
 const PLAIN_BUDGET: usize = 160;
@@ -49,11 +50,7 @@ fn indexes_array(func: &Function, inst: Value, known: &FxHashMap<Value, u64>) ->
     if func.op(inst) != Op::PtrAdd || !involves(func, func.values[inst].args[1], known, 5) {
         return false;
     }
-    let mut root = inst;
-    while func.op(root) == Op::PtrAdd {
-        root = func.values[root].args[0];
-    }
-    matches!(func.op(root), Op::SlotAddr(slot) if func.slots[slot].size <= MAX_ARRAY_BYTES)
+    slot_of(func, inst).is_some_and(|slot| func.slots[slot].size <= MAX_ARRAY_BYTES)
 }
 
 /// Other operands may be the counters of other loops, but not data from memory.
@@ -62,7 +59,7 @@ fn involves(func: &Function, value: Value, known: &FxHashMap<Value, u64>, depth:
     known.contains_key(&value)
         || depth > 0
             && inst.op.is_lanewise()
-            && !inst.args.iter().any(|&arg| matches!(func.op(arg), Op::Load(_)))
+            && !inst.args.iter().any(|&arg| func.op(arg).as_load().is_some())
             && inst.args.iter().any(|&arg| involves(func, arg, known, depth - 1))
 }
 

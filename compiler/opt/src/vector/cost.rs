@@ -3,7 +3,7 @@
 //! Each loop body takes the longer of its throughput and its chain of dependent instructions, so
 //! more vectors side by side pay until the units are busy or the registers run out.
 
-use cloison_ir::{Arena, BinOp, Block, CastOp, Op, Scalar, Space, Type, UnOp, Value};
+use cloison_ir::{Arena, BinOp, Block, CastOp, Hook, Op, Scalar, Space, Type, UnOp, Value};
 
 use super::emit::Pattern;
 use super::{Body, Divergence, Setting, Shape, Tile};
@@ -16,6 +16,8 @@ const WORTHWHILE: f64 = 0.94;
 /// Instructions that a core looks ahead, and so overlaps between iterations by itself.
 const WINDOW: f64 = 160.0;
 const MAX_PARTS: usize = 8;
+/// The cycles of a checked kernel's call, besides those for each work-item.
+const RUNTIME_CALL: f64 = 80.0;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -37,7 +39,7 @@ pub struct Choice {
 }
 
 pub fn choose_tile(body: &Body, setting: Setting, limits: Limits, target: &Target) -> Choice {
-    let size = body.func.insts().count().max(1);
+    let size = body.size();
     // A lost bet needs a second copy of the code.
     let speculates = setting.speculates && size * 2 <= limits.size;
     let analyse = |tile: Tile| {
@@ -147,7 +149,7 @@ impl Profile {
                         [func.blocks[structure.latch(id)].terminator.edges()[0].args[index]];
                     matches!(next.op, Op::Binary(BinOp::Add) | Op::PtrAdd)
                         && next.args.contains(&data.params[index])
-                        && !next.args.iter().any(|&arg| matches!(func.op(arg), Op::Load(_)))
+                        && !next.args.iter().any(|&arg| func.op(arg).as_load().is_some())
                 };
                 for (index, &param) in data.params.iter().enumerate() {
                     let carried = if !is_header {
@@ -209,7 +211,7 @@ fn latency(op: Op, ty: Type) -> f64 {
         Op::Binary(FDiv | SDiv | UDiv | SRem | URem) | Op::Unary(UnOp::Sqrt) => 13.0,
         Op::Binary(Mul | SMulHi | UMulHi) => 3.0,
         Op::Binary(Rotl) => 2.0,
-        Op::Load(_) => 5.0,
+        Op::Load(_) | Op::GuardedLoad(_) => 5.0,
         Op::Cast(CastOp::Bitcast | CastOp::Trunc) | Op::PtrAdd => 0.0,
         // Its mask has to be widened.
         Op::Select if ty.scalar.bits() == 64 => 5.0,
@@ -335,6 +337,14 @@ impl Estimate<'_> {
             Op::Store(access) => {
                 return self.access(inst.args[0], inst.args[1], access.space, is_masked, is_loop);
             }
+            Op::GuardedStore(_) if func.as_const(inst.args[3]) == Some(0) => return RUNTIME_CALL,
+            Op::GuardedLoad(access) | Op::GuardedStore(access) => {
+                let data = if inst.ty.is_void() { inst.args[1] } else { value };
+                let tests = self.copies(self.shape(inst.args[0]), Type::PTR).0;
+                return tests + self.access(inst.args[0], data, access.space, is_masked, is_loop);
+            }
+            Op::Hook(Hook::Alarm) => return 0.5 * self.copies(self.shape(inst.args[0]), inst.ty).0,
+            Op::Hook(_) => return RUNTIME_CALL,
             Op::Extract(_) | Op::Build if self.tile.lanes > 1 => 0.0,
             Op::Build => lanes * 0.5,
             // These mostly vanish into addressing.

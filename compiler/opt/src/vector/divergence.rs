@@ -5,7 +5,7 @@
 //! linearisation). A block at which nobody waits has the whole tile, and needs no mask. A parameter
 //! is varying if work-items can arrive at its block at different times.
 
-use cloison_ir::{Arena, Block, Function, Op, Space, Terminator, Value};
+use cloison_ir::{Arena, Block, Function, Hook, Op, Space, Terminator, Value};
 use smallvec::SmallVec;
 
 use super::Body;
@@ -149,7 +149,7 @@ impl Sweep<'_> {
                 {
                     self.setting.has_barriers
                 }
-                op => op.has_effect(),
+                op => op.has_effect() && !op.only_observes(),
             };
         }
         let is_guarded = self.result.is_guarded(self.func, self.structure, block);
@@ -220,11 +220,14 @@ impl Sweep<'_> {
             (op, _) if op.is_pure() => {
                 shape::of_pure(self.func, value, shape, self.setting.small_buffers)
             }
-            (Op::Load(_), _) => match shape(inst.args[0]) {
-                Shape::UNIFORM => Shape::UNIFORM,
-                Shape::BY_ROW => Shape::BY_ROW,
-                address => Shape { x: AlongX::Varying, by_row: address.by_row || is_masked },
-            },
+            (Op::Load(_) | Op::GuardedLoad(_), _) => {
+                let bounds = inst.guard().into_iter().flat_map(|guard| [guard.start, guard.end]);
+                match bounds.map(shape).fold(shape(inst.args[0]), Shape::join) {
+                    address @ (Shape::UNIFORM | Shape::BY_ROW) => address,
+                    address => Shape { x: AlongX::Varying, by_row: address.by_row || is_masked },
+                }
+            }
+            (Op::Hook(Hook::Question), _) => Shape::UNIFORM,
             (Op::SubGroupBallot, _) => Shape::UNIFORM,
             (Op::SubGroupShuffle, _)
                 if shape(inst.args[1]).is_uniform() && !self.setting.spreads[1] =>
@@ -239,6 +242,9 @@ impl Sweep<'_> {
         let offer = offer.filter(|offer| self.result.shape(value) == offer.shape);
         self.result.max_span =
             self.result.max_span.min(offer.as_ref().map_or(u64::MAX, |offer| offer.max_span));
-        self.result.bets[value] = offer.map(|offer| offer.bet);
+        let is_check = inst.op == Op::Hook(Hook::Alarm)
+            || inst.guard().is_some_and(|guard| self.func.as_const(guard.end) != Some(0));
+        let is_sound = is_check && self.setting.speculates && !follows_effect;
+        self.result.bets[value] = offer.map(|offer| offer.bet).or(is_sound.then_some(Bet::Sound));
     }
 }

@@ -13,12 +13,12 @@ mod speculate;
 
 pub use cost::{Choice, Limits, choose_tile};
 pub use divergence::{Divergence, Setting};
-pub use emit::{Place, emit_tile};
+pub use emit::{Place, Runtime, emit_tile};
 pub use records::join_fields;
 pub use scalarise::{has_vectors, scalarise};
 pub use shape::Shape;
 
-use cloison_ir::Function;
+use cloison_ir::{Function, Op};
 
 use crate::flow::{Structure, canonicalise, close_loops};
 use crate::scalar::remove_dead_code;
@@ -67,5 +67,15 @@ impl Body {
         close_loops(&mut func, &structure);
         remove_dead_code(&mut func);
         Self { func, structure }
+    }
+
+    /// About how many instructions one vector takes.
+    pub fn size(&self) -> usize {
+        const CHECK_SIZE: usize = 6;
+        let size = |inst| match self.func.op(inst) {
+            Op::GuardedLoad(_) | Op::GuardedStore(_) | Op::Hook(_) => CHECK_SIZE,
+            _ => 1,
+        };
+        self.func.insts().map(size).sum::<usize>().max(1)
     }
 }

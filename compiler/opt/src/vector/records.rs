@@ -1,7 +1,7 @@
 //! Joins accesses to the neighbouring fields of a structure into vector accesses, which are then
 //! transposed instead of gathered field by field.
 
-use cloison_ir::{Access, BinOp, CastOp, Function, Op, Scalar, Space, Type, Value};
+use cloison_ir::{Access, BinOp, CastOp, Function, Loc, Op, Scalar, Space, Type, Value};
 use rustc_hash::FxHashMap;
 
 use crate::bits::reinterpret;
@@ -50,7 +50,10 @@ fn field(func: &Function, value: Value) -> Option<(Value, i64)> {
 }
 
 /// Maps each access that can be joined to its quad.
-fn find_quads(func: &Function) -> (Vec<Quad>, FxHashMap<Value, usize>) {
+fn find_quads(
+    func: &Function,
+    may_join: impl Fn(Loc) -> bool,
+) -> (Vec<Quad>, FxHashMap<Value, usize>) {
     let (mut quads, mut quad_of) = (Vec::new(), FxHashMap::default());
     for block in func.blocks.items() {
         let touches: Vec<Value> =
@@ -61,8 +64,11 @@ fn find_quads(func: &Function) -> (Vec<Quad>, FxHashMap<Value, usize>) {
         for run in touches.chunk_by(|&a, &b| {
             is_load(a) && is_load(b) || record(a).is_some() && record(a) == record(b)
         }) {
-            let mut fields: Vec<_> =
-                run.iter().filter_map(|&inst| Some((field(func, inst)?, inst))).collect();
+            let mut fields: Vec<_> = run
+                .iter()
+                .filter(|&&inst| may_join(func.values[inst].loc))
+                .filter_map(|&inst| Some((field(func, inst)?, inst)))
+                .collect();
             fields.sort_unstable();
             if fields.windows(2).any(|pair| {
                 pair[0].0.0 == pair[1].0.0 && pair[1].0.1.wrapping_sub(pair[0].0.1) < FIELD_BYTES
@@ -80,8 +86,9 @@ fn find_quads(func: &Function) -> (Vec<Quad>, FxHashMap<Value, usize>) {
     (quads, quad_of)
 }
 
-pub fn join_fields(func: &mut Function) {
-    let (quads, quad_of) = find_quads(func);
+/// Joins only the accesses at places that `may_join` accepts.
+pub fn join_fields(func: &mut Function, may_join: impl Fn(Loc) -> bool) {
+    let (quads, quad_of) = find_quads(func, may_join);
     if quads.is_empty() {
         return;
     }

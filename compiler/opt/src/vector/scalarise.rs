@@ -98,23 +98,23 @@ fn split(b: &mut Builder, lanes: &Lanes, inst: &Inst) -> Vec<Value> {
             let pieces = lanes.all(b, args[0]);
             regroup(b, &pieces, inst.ty)
         }
-        Op::Load(access) => match packed(inst.ty) {
+        Op::Load(_) | Op::GuardedLoad(_) => match packed(inst.ty) {
             Some(int) => {
-                let whole = b.load(int, args[0], access);
+                let whole = b.emit(inst.op, int, args);
                 regroup(b, &[whole], inst.ty)
             }
             None => {
-                let whole = b.load(inst.ty, args[0], access);
+                let whole = b.emit(inst.op, inst.ty, args);
                 each.map(|lane| b.extract(whole, lane)).collect()
             }
         },
-        Op::Store(access) => {
-            let pieces = lanes.all(b, args[1]);
-            let whole = match packed(b.ty(args[1])) {
+        Op::Store(_) | Op::GuardedStore(_) => {
+            let (pieces, mut args) = (lanes.all(b, args[1]), args.clone());
+            args[1] = match packed(b.ty(args[1])) {
                 Some(int) => join_bits(b, &pieces, int),
                 None => b.build(&pieces),
             };
-            b.store(args[0], whole, access);
+            b.emit(inst.op, Type::VOID, &args);
             Vec::new()
         }
         _ => each

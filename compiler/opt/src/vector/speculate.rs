@@ -21,6 +21,8 @@ pub enum Bet {
     SameQuotient,
     /// A remainder does not start over along x.
     SamePeriod,
+    /// A check finds nothing, so that only the general code needs to report.
+    Sound,
 }
 
 pub struct Offer {

@@ -1,6 +1,6 @@
 //! The addresses of a vector's work-items, in the cheapest form.
 
-use cloison_ir::{BinOp, CastOp, Op, Scalar, Type, Value};
+use cloison_ir::{BinOp, CastOp, Inst, Op, Scalar, Type, Value};
 
 use super::Emitter;
 use crate::fold::split_factor;
@@ -20,9 +20,28 @@ pub enum Addresses {
     Walking(Value, Value),
 }
 
+/// A varying pointer as `pointer + shared... + (terms...) * scale`.
+struct Split {
+    pointer: Value,
+    shared: Vec<Value>,
+    terms: Vec<Value>,
+    scale: u8,
+    /// How a sole term was widened, and from what.
+    extension: Option<(CastOp, Type)>,
+}
+
 impl Emitter<'_> {
     pub(super) fn addresses(&mut self, pointer: Value, part: usize) -> Addresses {
         let row = part / self.tile.across;
+        let pinned =
+            self.pinned.as_ref().filter(|it| it.pointer == pointer).map(|it| it.parts[part]);
+        match pinned {
+            Some(at) if self.tile.lanes == 1 => {
+                return Addresses::Strided(self.lane_address(at, 0), 0);
+            }
+            Some(at) => return at,
+            None => {}
+        }
         if let Some(stride) = self.shape(pointer).stride() {
             let base = self.base(pointer, row);
             return Addresses::Strided(
@@ -33,11 +52,19 @@ impl Emitter<'_> {
         if self.tile.lanes == 1 {
             return Addresses::Strided(self.vector(pointer, part), 0);
         }
-        self.walking(pointer, part).or_else(|| self.indexed(pointer, part)).unwrap_or_else(|| {
-            let pointers = self.vector(pointer, part);
-            let indices = self.b.cast(CastOp::Bitcast, self.widen(Type::I64), pointers);
-            Addresses::Indexed { base: self.b.constant(Type::PTR, 0), indices, scale: 1 }
-        })
+        self.varying_addresses(pointer, part, false)
+    }
+
+    /// Unless it `is_exact`, an address outside its object may come out as another.
+    pub(super) fn varying_addresses(
+        &mut self,
+        pointer: Value,
+        part: usize,
+        is_exact: bool,
+    ) -> Addresses {
+        (self.walking(pointer, part))
+            .or_else(|| self.indexed(pointer, part, is_exact))
+            .unwrap_or_else(|| self.listed(pointer, part))
     }
 
     fn walking(&mut self, pointer: Value, part: usize) -> Option<Addresses> {
@@ -78,8 +105,7 @@ impl Emitter<'_> {
         Some(Addresses::Walking(self.b.ptr_offset(start, constant), offsets))
     }
 
-    /// A scalar base with 32-bit indices, which take half the registers of whole addresses.
-    fn indexed(&mut self, mut pointer: Value, part: usize) -> Option<Addresses> {
+    fn split(&self, mut pointer: Value) -> Option<Split> {
         let (mut shared, mut own) = (Vec::new(), Vec::new());
         while self.shape(pointer).x != AlongX::Uniform {
             let [inner, bytes] = crate::fold::operands(&self.body.func, pointer, Op::PtrAdd)?;
@@ -90,11 +116,29 @@ impl Emitter<'_> {
             ([_], Some((index, factor @ (2 | 4 | 8)))) => (vec![index], factor as u8),
             _ => (own, 1),
         };
-        let is_int = |&term: &Value| {
-            self.inst(term).op == Op::Cast(CastOp::SExt)
-                && self.inst(self.inst(term).args[0]).ty == Type::I32
+        let extension = match (&terms[..], self.inst(terms[0])) {
+            ([_], Inst { op: Op::Cast(cast @ (CastOp::SExt | CastOp::ZExt)), args, .. }) => {
+                Some((*cast, self.inst(args[0]).ty))
+            }
+            _ => None,
         };
-        let fits = self.place.small_buffers || matches!(&terms[..], [only] if is_int(only));
+        Some(Split { pointer, shared, terms, scale, extension })
+    }
+
+    /// Whether exact 32-bit indices of this pointer count from 0 to 2^32.
+    pub(super) fn has_unsigned_index(&self, pointer: Value) -> bool {
+        self.shape(pointer).is_varying()
+            && self.split(pointer).is_some_and(|it| it.extension == Some((CastOp::ZExt, Type::I32)))
+    }
+
+    /// A scalar base with 32-bit indices, which take half the registers of whole addresses.
+    fn indexed(&mut self, pointer: Value, part: usize, is_exact: bool) -> Option<Addresses> {
+        let Split { pointer, shared, terms, scale, extension } = self.split(pointer)?;
+        let fits = match extension {
+            Some((CastOp::ZExt, Type::I32)) => self.place.small_buffers,
+            Some(_) => true,
+            None => self.place.small_buffers && !is_exact,
+        };
         let mut sum = None;
         for term in terms {
             let indices =

@@ -49,6 +49,7 @@ impl Emitter<'_> {
             }
             let at_last = at(self, last);
             match bet {
+                Bet::Sound => {}
                 Bet::SameAnswer => {
                     let at_first = at(self, first);
                     self.require(IntCond::Eq, at_first, result);

@@ -1,6 +1,6 @@
 //! Loads and stores. A vector of the source counts as one value for each of its lanes, its fields.
 
-use cloison_ir::{Access, BinOp, CastOp, Inst, IntCond, Op, Scalar, Space, Type, Value};
+use cloison_ir::{Access, BinOp, CastOp, Inst, IntCond, Op, Scalar, Space, Type, Value, Values};
 
 use super::address::Addresses;
 use super::{Emitter, Wide};
@@ -44,7 +44,7 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn load(&mut self, value: Value, access: Access) -> Wide {
+    pub(super) fn load_fields(&mut self, value: Value, access: Access) -> Vec<Wide> {
         let inst = self.inst(value);
         let (pointer, shape) = (inst.args[0], self.shape(value));
         let (ty, fields) =
@@ -52,7 +52,7 @@ impl Emitter<'_> {
         let mut wides = vec![Wide::default(); fields];
         if shape.x == AlongX::Uniform {
             for row in 0..self.rows(shape) {
-                let address = self.row_address(pointer, row);
+                let address = self.row_address(pointer, row, shape.by_row);
                 for (field, wide) in (0..).zip(&mut wides) {
                     let address = self.b.ptr_offset(address, field * i64::from(ty.bytes()));
                     wide.bases.push(self.b.load(ty, address, access));
@@ -77,17 +77,22 @@ impl Emitter<'_> {
                 self.remark("this load is a gather: neighbouring work-items read far apart, or at addresses that are not known to be adjacent");
             }
         }
-        if fields == 1 {
-            return wides.remove(0);
+        wides
+    }
+
+    /// Several fields wait for the `Extract`s behind their load.
+    pub(super) fn keep_fields(&mut self, value: Value, mut fields: Vec<Wide>) -> Wide {
+        if fields.len() == 1 {
+            return fields.remove(0);
         }
-        self.loaded.insert(value, wides);
+        self.loaded.insert(value, fields);
         Wide::default()
     }
 
-    /// A row with nobody active may hold any address, so it reads spare memory instead.
-    fn row_address(&mut self, pointer: Value, row: usize) -> Value {
+    /// A row with nobody active may hold any address, so it gets spare memory instead.
+    fn row_address(&mut self, pointer: Value, row: usize, by_row: bool) -> Value {
         let address = self.base(pointer, row);
-        if self.mask.is_none() || !self.shape(pointer).by_row {
+        if self.mask.is_none() || !by_row {
             return address;
         }
         let anybody = self.any_active(row * self.tile.across..(row + 1) * self.tile.across);
@@ -143,24 +148,21 @@ impl Emitter<'_> {
         }
     }
 
+    pub(super) fn stored_fields(&self, store: &Inst) -> Values {
+        let stored = self.inst(store.args[1]);
+        let is_taken_apart = stored.ty.is_vector() && self.tile.lanes > 1;
+        if is_taken_apart { stored.args.clone() } else { store.args[1..2].into() }
+    }
+
     pub(super) fn store(&mut self, inst: &Inst, access: Access) -> Wide {
         let [pointer, stored] = [inst.args[0], inst.args[1]];
         let ty = self.inst(stored).ty;
-        let fields = if ty.is_vector() && self.tile.lanes > 1 {
-            &self.inst(stored).args[..]
-        } else {
-            &inst.args[1..]
-        };
+        let fields = &self.stored_fields(inst)[..];
         let shapes = || fields.iter().chain([&pointer]).map(|&value| self.shape(value));
         let by_row = shapes().any(|shape| shape.by_row);
         if shapes().all(|shape| shape.x == AlongX::Uniform) {
             for row in 0..if by_row { self.tile.rows } else { 1 } {
-                let mut address = self.base(pointer, row);
-                if by_row && self.mask.is_some() {
-                    let anybody =
-                        self.any_active(row * self.tile.across..(row + 1) * self.tile.across);
-                    address = self.b.select(anybody, address, self.place.spare);
-                }
+                let address = self.row_address(pointer, row, by_row);
                 for (index, &field) in (0..).zip(fields) {
                     let (at, value) = (
                         self.b.ptr_offset(address, index * i64::from(ty.scalar.bytes())),

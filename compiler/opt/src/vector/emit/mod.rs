@@ -3,6 +3,8 @@
 mod address;
 mod bets;
 mod control;
+mod guard;
+mod hook;
 mod memory;
 mod per_item;
 mod transpose;
@@ -11,6 +13,8 @@ use cloison_ir::*;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use self::guard::Pinned;
+pub use self::hook::Runtime;
 pub use self::memory::Pattern;
 use super::shape::Trust;
 use super::{Body, Divergence, Shape, Tile};
@@ -32,6 +36,7 @@ pub struct Place<'a> {
     pub scratch: Value,
     /// 128 bytes of scratch memory, behind local memory.
     pub spare: Value,
+    pub runtime: Option<Runtime>,
     pub small_buffers: bool,
 }
 
@@ -62,6 +67,8 @@ struct Emitter<'a> {
     mask: Option<Parts>,
     /// Holds if every bet since the last check has been won.
     unchecked: Option<Value>,
+    /// During a guarded access.
+    pinned: Option<Pinned>,
     remarks: &'a mut Vec<Remark>,
 }
 
@@ -86,6 +93,7 @@ pub fn emit_tile(
         spread: FxHashMap::default(),
         mask: None,
         unchecked: None,
+        pinned: None,
         remarks,
     };
     for (&param, rows) in body.func.blocks[Function::ENTRY].params.iter().zip(&place.args) {
@@ -202,7 +210,12 @@ impl<'a> Emitter<'a> {
             }
             // The store behind it takes the lanes one by one.
             Op::Build if self.tile.lanes > 1 => Wide::default(),
-            Op::Load(access) => self.load(value, access),
+            Op::Load(access) => {
+                let fields = self.load_fields(value, access);
+                self.keep_fields(value, fields)
+            }
+            Op::GuardedLoad(_) | Op::GuardedStore(_) => self.guarded(value),
+            Op::Hook(hook) => self.hook(value, hook),
             Op::Store(access) => self.store(inst, access),
             Op::SubGroupBallot => self.ballot(inst),
             Op::SubGroupShuffle => self.shuffle(value),
@@ -217,13 +230,18 @@ impl<'a> Emitter<'a> {
         self.b.func.append(self.b.block, Inst { ty, args, ..*inst })
     }
 
+    /// Whether an address takes only the low half of this offset.
+    fn is_cut_short(&self, bytes: Value) -> bool {
+        self.shape(bytes).trust() == Trust::UnsignedIndex
+    }
+
     fn pure(&mut self, value: Value) -> Wide {
         let inst = self.inst(value);
         let (bases, vectors) = self.layout(self.shape(value));
         let mut wide = Wide::default();
         for row in 0..bases {
             let mut args: Values = inst.args.iter().map(|&arg| self.base(arg, row)).collect();
-            if inst.op == Op::PtrAdd && self.shape(inst.args[1]).trust() == Trust::UnsignedIndex {
+            if inst.op == Op::PtrAdd && self.is_cut_short(inst.args[1]) {
                 let low = self.b.resize_int(args[1], Scalar::I32, false);
                 args[1] = self.b.resize_int(low, Scalar::I64, true);
             }

@@ -1,0 +1,159 @@
+//! Counts the barriers that a work-item passes, and finds the reads that they keep apart from writes.
+
+use cloison_ir::cfg::Cfg;
+use cloison_ir::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Copier;
+use super::objects::Objects;
+use crate::legend::{Event, Site};
+
+const LOCAL_FENCE: u64 = 1;
+const GLOBAL_FENCE: u64 = 2;
+/// The search is repeated for each barrier, so it is left out past this many.
+const MAX_SEARCHED: usize = 256;
+
+pub struct Barriers {
+    /// Of the source's barriers that name any. The others order all memory.
+    flags: FxHashMap<Value, Value>,
+    /// Loads of local memory that nothing can write between the same two barriers.
+    undisturbed: FxHashSet<Value>,
+    /// See [`crate::legend::operand::FENCES`].
+    fences: Var,
+    passed: Var,
+    /// The latest answer to [`Event::Complete`].
+    complete: Var,
+}
+
+impl Barriers {
+    pub fn of(
+        func: &Function,
+        cfg: &Cfg,
+        objects: &Objects,
+        sites: &[Site],
+        b: &mut Builder,
+    ) -> Self {
+        let mut flags = FxHashMap::default();
+        for pair in cfg.order.iter().flat_map(|&block| func.blocks[block].insts.windows(2)) {
+            let marker = &func.values[pair[0]];
+            if let (Op::Hook(_), Op::Barrier) = (marker.op, func.op(pair[1]))
+                && let Some(site) = func.as_const(marker.args[1])
+                && matches!(sites[site as usize].event, Event::Flags)
+            {
+                flags.insert(pair[1], marker.args[2]);
+            }
+        }
+        let [fences, passed, complete] = [Type::I64, Type::I32, Type::I32].map(|ty| {
+            let (var, zero) = (b.new_var(ty), b.constant(ty, 0));
+            b.set(var, zero);
+            var
+        });
+        let mut this = Self { flags, undisturbed: FxHashSet::default(), fences, passed, complete };
+        this.find_undisturbed(func, cfg, objects);
+        this
+    }
+
+    pub fn is_undisturbed(&self, load: Value) -> bool {
+        self.undisturbed.contains(&load)
+    }
+
+    fn orders_local_memory(&self, func: &Function, inst: Value) -> bool {
+        let has_fence = |&flags| func.as_const(flags).is_some_and(|bits| bits & LOCAL_FENCE != 0);
+        func.op(inst) == Op::Barrier && self.flags.get(&inst).is_none_or(has_fence)
+    }
+
+    fn find_undisturbed(&mut self, func: &Function, cfg: &Cfg, objects: &Objects) {
+        let mut starts = vec![(Function::ENTRY, 0)];
+        for &block in &cfg.order {
+            let insts = func.blocks[block].insts.iter().zip(1..);
+            let barriers = insts.filter(|(inst, _)| self.orders_local_memory(func, **inst));
+            starts.extend(barriers.map(|(_, after)| (block, after)));
+        }
+        if starts.len() > MAX_SEARCHED {
+            return;
+        }
+        let is_local =
+            |&load: &Value| matches!(func.op(load), Op::Load(Access { space: Space::Local, .. }));
+        let mut undisturbed: FxHashSet<Value> = func.insts().filter(is_local).collect();
+        for start in starts {
+            let insts = self.stretch(func, start);
+            let pointer = |inst: Value| func.values[inst].args[0];
+            let writes = insts.iter().filter(|&&inst| {
+                matches!(
+                    func.op(inst),
+                    Op::Store(_) | Op::Atomic(..) | Op::MemCopy { .. } | Op::MemSet(_)
+                )
+            });
+            let written: FxHashSet<usize> =
+                writes.flat_map(|&inst| objects.reached(pointer(inst))).collect();
+            for &load in insts.iter().filter(|it| is_local(it)) {
+                if objects.reached(pointer(load)).any(|it| written.contains(&it)) {
+                    undisturbed.remove(&load);
+                }
+            }
+        }
+        self.undisturbed = undisturbed;
+    }
+
+    /// The instructions that can run from a position in a block up to the next barriers.
+    fn stretch(&self, func: &Function, start: (Block, usize)) -> Vec<Value> {
+        let (mut work, mut seen, mut found) = (vec![start], FxHashSet::default(), Vec::new());
+        while let Some((block, from)) = work.pop() {
+            let data = &func.blocks[block];
+            let rest = &data.insts[from..];
+            let barrier = rest.iter().position(|&inst| self.orders_local_memory(func, inst));
+            found.extend(&rest[..barrier.unwrap_or(rest.len())]);
+            let onward = data.terminator.successors().filter(|_| barrier.is_none());
+            work.extend(onward.filter(|&next| seen.insert(next)).map(|next| (next, 0)));
+        }
+        found
+    }
+}
+
+impl Copier<'_> {
+    pub(super) fn fences(&mut self) -> Value {
+        self.b.get(self.barriers.fences)
+    }
+
+    /// False if the pointer leads into local memory that had no gap at the last barrier.
+    pub(super) fn may_be_incomplete(&mut self, original: Value) -> Value {
+        let mut bits = self.objects.reached(original).map(|index| self.objects.list[index].bit);
+        let Some(all) = bits.try_fold(0, |all, bit| Some(all | bit?)) else {
+            return self.int(Type::BOOL, 1);
+        };
+        let (complete, all) = (self.b.get(self.barriers.complete), self.int(Type::I32, all.into()));
+        let present = self.b.binary(BinOp::And, complete, all);
+        self.b.icmp(IntCond::Ne, present, all)
+    }
+
+    fn count(&mut self, counter: Var, step: Value) {
+        let so_far = self.b.get(counter);
+        let sum = self.b.binary(BinOp::Add, so_far, step);
+        self.b.set(counter, sum);
+    }
+
+    pub(super) fn copy_barrier(&mut self, original: Value) -> Value {
+        let [always, one, zero] =
+            [(Type::BOOL, 1), (Type::I32, 1), (Type::I64, 0)].map(|(ty, bits)| self.int(ty, bits));
+        if self.checks.barriers {
+            let passed = self.b.get(self.barriers.passed);
+            self.hook(Hook::Arrival, always, Event::Arrival, &[passed]);
+            self.count(self.barriers.passed, one);
+        }
+        let barrier = self.b.emit(Op::Barrier, Type::VOID, &[]);
+        let flags = match self.barriers.flags.get(&original) {
+            Some(&flags) => self.get(flags).value,
+            None => self.int(Type::I32, LOCAL_FENCE | GLOBAL_FENCE),
+        };
+        for (fence, step) in [(LOCAL_FENCE, 1 << 32), (GLOBAL_FENCE, 1)] {
+            let (fence, step) = (self.int(Type::I32, fence), self.int(Type::I64, step));
+            let named = self.b.binary(BinOp::And, flags, fence);
+            let is_named = self.is_nonzero(named);
+            let step = self.b.select(is_named, step, zero);
+            self.count(self.barriers.fences, step);
+        }
+        let complete = self.hook(Hook::Question, always, Event::Complete, &[]);
+        self.b.set(self.barriers.complete, complete);
+        barrier
+    }
+}

@@ -1,0 +1,120 @@
+//! Private arrays that are only indexed. Their addresses stay out of the checks, so that they can
+//! still move into registers or be interleaved. A faulty access goes to spare room behind the array.
+
+use cloison_ir::*;
+use cloison_opt::slot_of;
+
+use super::access::Range;
+use super::{Copier, Tracked};
+
+const SHADOW: Access = Access::new(Space::Private, 1);
+
+#[derive(Clone, Copy)]
+pub struct Direct {
+    spare: u32,
+    /// An array whose bytes are all ones where this one's are uninitialised.
+    shadow: Option<Value>,
+}
+
+fn as_ints(ty: Type) -> Type {
+    ty.with_scalar(Scalar::int_of_bits(ty.scalar.bits()).unwrap_or(Scalar::I8))
+}
+
+impl Copier<'_> {
+    pub(super) fn place_private_arrays(&mut self) {
+        for (slot, data) in self.source.slots.iter() {
+            let Some(widest) = self.objects.direct[slot] else { continue };
+            let widest = widest.next_power_of_two();
+            let Some(size) =
+                data.size.checked_add(widest).and_then(|it| it.checked_next_multiple_of(widest))
+            else {
+                continue;
+            };
+            self.b.func.slots[slot].size = size;
+            let shadow = self.checks.uninitialised.then(|| {
+                let shadow = self.b.new_slot("", size, data.align);
+                let address = self.b.slot_addr(shadow);
+                let args = [address, self.int(Type::I8, 0xff), self.int(Type::I64, size.into())];
+                self.b.emit(Op::MemSet(SHADOW), Type::VOID, &args);
+                address
+            });
+            self.directs[slot] = Some(Direct { spare: size - widest, shadow });
+        }
+    }
+
+    fn direct(&self, original: Value) -> Option<Direct> {
+        self.directs[slot_of(self.source, original)?]
+    }
+
+    pub(super) fn is_direct(&self, original: Value) -> bool {
+        self.direct(original).is_some()
+    }
+
+    /// How far a pointer lies into such an array.
+    pub(super) fn private_offset(&mut self, mut original: Value) -> Option<Value> {
+        self.direct(original)?;
+        let mut offset = self.int(Type::I64, 0);
+        while let Inst { op: Op::PtrAdd, args, .. } = &self.source.values[original] {
+            let bytes = self.get(args[1]).value;
+            (offset, original) = (self.b.binary(BinOp::Add, bytes, offset), args[0]);
+        }
+        Some(offset)
+    }
+
+    /// Gives the result and its poison.
+    pub(super) fn access_private_array(
+        &mut self,
+        range: &Range,
+        args: &[Tracked],
+    ) -> (Value, Value) {
+        let (inst, clean) = (&self.source.values[range.inst], self.int(Type::I32, 0));
+        let Some((direct, offset)) =
+            self.direct(range.original).zip(self.private_offset(range.original))
+        else {
+            return (self.repeat(inst, args), clean);
+        };
+        let (is_sound, spare) =
+            (self.judge(range, offset), self.int(Type::I64, direct.spare.into()));
+        let offset = self.b.select(is_sound, offset, spare);
+        let pointer = self.b.ptr_add(range.provenance.start, offset);
+        let shadow = direct.shadow.map(|shadow| self.b.ptr_add(shadow, offset));
+        if let Some(stored) = args.get(1) {
+            if let Some(shadow) = shadow {
+                let (ty, is_poison) =
+                    (as_ints(self.b.ty(stored.value)), self.is_nonzero(stored.poison));
+                let mark = self.b.cast(CastOp::SExt, ty.lane(), is_poison);
+                let marks = self.b.splat(mark, ty.lanes);
+                self.b.emit(inst.op, Type::VOID, &[shadow, marks]);
+            }
+            return (self.b.emit(inst.op, Type::VOID, &[pointer, stored.value]), clean);
+        }
+        let poison = shadow.map_or(clean, |shadow| {
+            let ty = as_ints(inst.ty);
+            let (marks, all) = (self.b.emit(inst.op, ty, &[shadow]), self.int(ty.lane(), u64::MAX));
+            let common = self.reduce(BinOp::And, marks);
+            let is_blank = self.b.icmp(IntCond::Eq, common, all);
+            let is_blank = self.b.binary(BinOp::And, is_blank, is_sound);
+            self.poison_if(is_blank)
+        });
+        let (loaded, zero) = (self.b.emit(inst.op, inst.ty, &[pointer]), self.int(inst.ty, 0));
+        (self.b.select(is_sound, loaded, zero), poison)
+    }
+
+    fn shadow_of(&mut self, range: &Range) -> Option<Value> {
+        let shadow = self.direct(range.original)?.shadow?;
+        let offset = self.private_offset(range.original)?;
+        Some(self.b.ptr_add(shadow, offset))
+    }
+
+    /// Repeats a copy between such arrays on their shadows. Whatever else is written counts as set.
+    pub(super) fn shadow_whole_range(&mut self, inst: &Inst, ranges: &[Range]) {
+        let Some(written) = ranges.iter().find(|it| it.touch.writes) else { return };
+        let Some(to) = self.shadow_of(written) else { return };
+        let from = ranges.iter().find(|it| !it.touch.writes).and_then(|it| self.shadow_of(it));
+        let (op, second) = match from {
+            Some(from) => (inst.op, from),
+            None => (Op::MemSet(SHADOW), self.int(Type::I8, 0)),
+        };
+        self.b.emit(op, Type::VOID, &[to, second, written.length]);
+    }
+}

@@ -1,0 +1,166 @@
+//! What the instrumentation tells the runtime about a kernel.
+
+use std::hash::Hash;
+
+use cloison_ir::{Loc, Space};
+
+use crate::{Checks, Memory};
+
+/// The object of a pointer that was loaded, or made from an integer.
+pub const UNKNOWN: u32 = i32::MAX as u32;
+/// Such an object is all memory but the page at null.
+pub const UNKNOWN_START: u64 = 4096;
+pub const UNKNOWN_SIZE: u64 = 1 << 62;
+
+/// The operands of a call about an access. A call may end before those that it does not need.
+pub mod operand {
+    pub const POINTER: usize = 0;
+    pub const START: usize = 1;
+    pub const OBJECT: usize = 2;
+    /// The length of a copy or a fill, or the poison of a stored value.
+    pub const DETAIL: usize = 3;
+    /// The barriers passed that order local memory, above 32 bits for those that order global memory.
+    pub const FENCES: usize = 4;
+}
+
+/// What the runtime needs to understand an instrumented kernel's calls.
+pub struct Legend {
+    pub(crate) checks: Checks,
+    pub(crate) files: Vec<String>,
+    pub(crate) sites: Vec<Site>,
+    /// The places of the accesses that shadow memory can name, by [`Touch::mark`].
+    pub(crate) marks: Vec<Loc>,
+    /// The arguments, then the variables.
+    pub(crate) objects: Vec<Object>,
+    /// For each object, as the code was made for.
+    pub(crate) treatments: Vec<Treatment>,
+    /// How far an atomic whose result is used may order the accesses after it.
+    pub(crate) synchronises: Reach,
+    pub(crate) has_barriers: bool,
+    /// Accesses within a sub-group may be ordered by its barriers.
+    pub(crate) has_sub_group_barriers: bool,
+}
+
+impl Legend {
+    /// Whether the code is right for arguments that point into this memory.
+    pub fn suits(&self, memory: &[Option<Memory>]) -> bool {
+        self.treatments == treatments(&self.objects, self.checks, memory)
+    }
+
+    /// What the code depends on, besides the kernel and the checks.
+    pub fn key(&self) -> impl Hash {
+        &self.treatments
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Default)]
+pub enum Reach {
+    #[default]
+    Nothing,
+    OtherGroups,
+    Everything,
+}
+
+/// A call of the runtime. Site 0 stands for a variable that was never given a value.
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub event: Event,
+    pub loc: Loc,
+}
+
+#[derive(Clone, Copy)]
+pub enum Event {
+    /// A load or a store, for the runtime to judge and make.
+    Guarded(Touch),
+    /// An access that the kernel is about to make if it is in bounds. The answer is the poison of
+    /// what it reads.
+    Watched(Touch),
+    /// An access that the kernel has suppressed.
+    Fault(Touch),
+    /// Names a read as the source of an uninitialised value, and is never called.
+    Origin,
+    /// An uninitialised value is used in this way.
+    Use(&'static str),
+    Image {
+        writes: bool,
+    },
+    Division,
+    /// Carries a barrier's flags through inlining, and is never called.
+    Flags,
+    Arrival,
+    /// Asks for the [`Object::bit`] of each local object that is wholly initialised.
+    Complete,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Touch {
+    pub writes: bool,
+    pub is_atomic: bool,
+    /// It writes something that depends on all of what was there.
+    pub accumulates: bool,
+    /// `None` for a copy or a fill, which passes its length.
+    pub size: Option<u32>,
+    pub align: u32,
+    /// Present if shadow memory is to see it; 0 if there were too many to name.
+    pub mark: Option<u16>,
+}
+
+pub struct Object {
+    pub description: String,
+    pub kind: Kind,
+    pub space: Space,
+    pub may_be_read: bool,
+    pub may_be_written: bool,
+    /// A pointer to it may lose its provenance, so that writes go unseen.
+    pub escapes: bool,
+    /// For one of the first local objects.
+    pub bit: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// An argument with the hidden arguments that [`crate::Session::arguments`] fills.
+    Pointer,
+    /// A variable, or a structure that is passed by value, with its size.
+    Sized(u64),
+    /// The built-in functions reach it, and they do so safely.
+    Image,
+    Scalar,
+}
+
+/// What a launch's arguments mean for the code that reaches an object.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Treatment {
+    pub is_at_start: bool,
+    pub reads_may_race: bool,
+    pub reads_may_be_blank: bool,
+    pub watches_writes: bool,
+}
+
+/// What is wholly initialised and never written holds no fault, and is often most of what is read.
+pub fn treatments(objects: &[Object], checks: Checks, memory: &[Option<Memory>]) -> Vec<Treatment> {
+    let treat = |(index, object): (usize, &Object)| {
+        let own = memory.get(index).and_then(Option::as_ref);
+        let (is_written, is_blank) = match (object.space, own) {
+            (Space::Local, _) => (object.may_be_written, true),
+            (_, Some(own)) => {
+                let mut shared = objects.iter().zip(memory).filter(|it| it.0.space != Space::Local);
+                let is_written = shared.any(|(other, memory)| {
+                    other.may_be_written && memory.as_ref().is_some_and(|it| it.overlaps(own))
+                });
+                (is_written, own.written.as_ref().is_some_and(|it| !it.0.is_complete()))
+            }
+            (Space::Global, None) => (object.may_be_written && object.kind != Kind::Pointer, false),
+            _ => (false, false),
+        };
+        let may_race = checks.races && is_written;
+        let is_blank = checks.uninitialised && is_blank && !object.escapes;
+        Treatment {
+            is_at_start: own.is_some_and(|it| it.is_at_start),
+            reads_may_race: object.may_be_read && may_race,
+            reads_may_be_blank: object.may_be_read && is_blank,
+            watches_writes: object.may_be_written && (may_race || is_blank),
+        }
+    };
+    objects.iter().enumerate().map(treat).collect()
+}

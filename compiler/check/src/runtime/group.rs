@@ -1,0 +1,95 @@
+//! What one thread knows about the work-group that it is running.
+
+use cloison_ir::abi::Launch;
+
+use super::Written;
+use super::cells::Cells;
+use super::tile::Tile;
+
+/// From this round on, the accesses of one group all count as ordered.
+pub const LAST_ROUND: u8 = u8::MAX;
+
+pub struct Local {
+    pub cells: Cells,
+    /// Unless its bytes all count as initialised.
+    pub written: Option<Written>,
+}
+
+/// The work-items that have come to one barrier.
+pub struct Arrivals {
+    pub site: u32,
+    pub members: Vec<bool>,
+}
+
+#[derive(Default)]
+pub struct Group {
+    pub id: Option<[u64; 3]>,
+    pub launch: Launch,
+    /// By object, once they are touched.
+    pub locals: Vec<Option<Local>>,
+    /// In local memory, a work-item's number is this plus its local linear id. Each barrier raises it.
+    pub floor: u32,
+    /// In global memory, it counts the barriers that stood between two watched accesses.
+    pub round: u8,
+    local_fences: u32,
+    global_fences: Option<u32>,
+    /// The first local id of a tile, and a bit for each of its work-items that has used an atomic.
+    acquirers: ([u64; 3], u128),
+    /// When one of the group last did so, by the barriers that it had passed.
+    acquired_at: Option<u64>,
+    /// One did so before a barrier.
+    pub has_acquired: bool,
+    /// At the barriers after this many have been passed.
+    pub passed: u64,
+    pub arrivals: Vec<Arrivals>,
+}
+
+impl Group {
+    pub fn begin(&mut self, tile: &Tile) {
+        (self.id, self.launch) = (Some(tile.group), *tile.launch);
+        (self.round, self.local_fences, self.global_fences) = (0, 0, None);
+        (self.acquirers.1, self.acquired_at, self.has_acquired) = (0, None, false);
+        self.locals.iter_mut().flatten().flat_map(|it| &mut it.written).for_each(Written::clear);
+        self.raise_floor();
+    }
+
+    fn raise_floor(&mut self) {
+        let step = self.launch.enqueued_local_size.iter().product::<u64>() as u32;
+        if self.floor > u32::MAX / 2 {
+            self.locals.iter_mut().flatten().for_each(|local| local.cells.clear());
+            self.floor = 0;
+        }
+        self.floor += step;
+    }
+
+    /// See [`crate::legend::operand::FENCES`].
+    #[inline]
+    pub fn note_fences(&mut self, fences: u64) {
+        if std::mem::replace(&mut self.local_fences, (fences >> 32) as u32) != self.local_fences {
+            self.raise_floor();
+        }
+        if self.acquired_at.is_some_and(|at| at != fences) {
+            (self.acquirers.1, self.acquired_at, self.has_acquired) = (0, None, true);
+        }
+    }
+
+    #[inline]
+    pub fn note_global_access(&mut self, fences: u64) {
+        if self.global_fences.replace(fences as u32).is_some_and(|last| last != fences as u32) {
+            self.round = self.round.saturating_add(1);
+        }
+    }
+
+    pub fn acquire(&mut self, tile: &Tile, fences: u64) {
+        let earlier = if self.acquirers.0 == tile.first { self.acquirers.1 } else { 0 };
+        let span = usize::from(tile.layout.span);
+        let all =
+            tile.rows().fold(earlier, |all, row| all | u128::from(tile.mask(row)) << (row * span));
+        (self.acquirers, self.acquired_at) = ((tile.first, all), Some(fences));
+    }
+
+    /// Whether the work-item at this index of the tile has used an atomic since the last barrier.
+    pub fn is_acquirer(&self, tile: &Tile, index: usize) -> bool {
+        self.acquirers.0 == tile.first && self.acquirers.1 >> index & 1 == 1
+    }
+}
