@@ -9,6 +9,7 @@ export LD_LIBRARY_PATH CLOISON_CPU=only
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+options=(--quiet --error-exitcode=99 --fair-sched=yes --suppressions="$(dirname "$0")/valgrind.supp")
 status=0
 for source in "${@:2}"; do
     cc -g -w -pthread -o "$work/client" "$source" "$LD_LIBRARY_PATH/libOpenCL.so.1" -lm
@@ -18,7 +19,7 @@ for source in "${@:2}"; do
         cases=$("$work/client")
     fi
     while read -ra case; do
-        if ! valgrind --quiet --error-exitcode=99 --fair-sched=yes "$work/client" "${case[@]}" </dev/null; then
+        if ! valgrind "${options[@]}" "$work/client" "${case[@]}" </dev/null; then
             echo "FAILED: $source ${case[*]}"
             status=1
         fi
