@@ -1,4 +1,6 @@
 //! No damage to a module may cause a panic, in the reader or in what comes after it.
+//!
+//! `CLOISON_FUZZ_CASES` and `CLOISON_FUZZ_SEED` ask for a longer or another run.
 
 use crate::{assembly, clang};
 
@@ -21,14 +23,15 @@ fn damaged(original: &[u8], rng: &mut fastrand::Rng) -> Vec<u8> {
 
 #[test]
 fn a_damaged_module_is_refused_or_sound() {
-    let rounds = if cfg!(debug_assertions) { 1000 } else { 10_000 };
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let rounds = setting("CLOISON_FUZZ_CASES", if cfg!(debug_assertions) { 1000 } else { 10_000 });
     let originals = [
         assembly::specialised(),
         assembly::swapping_aggregates(),
         clang::compile(clang::BUILTINS, "-O1"),
         clang::compile(clang::IMAGES, "-O1"),
     ];
-    let mut rng = fastrand::Rng::with_seed(1);
+    let mut rng = fastrand::Rng::with_seed(setting("CLOISON_FUZZ_SEED", 1));
     for original in originals {
         let mut accepted = 0;
         for _ in 0..rounds {
