@@ -10,7 +10,8 @@ use cloison_loader::probe::LOADER;
 use cloison_os::{launch, layout};
 
 /// Tells validation about the heap and the mutexes, and so has to be preloaded.
-pub const WATCHER: &str = "libcloison_watcher.so";
+pub const WATCHER: &str =
+    if cfg!(windows) { "cloison_watcher.dll" } else { "libcloison_watcher.so" };
 
 /// `cargo install` gives this command without the rest.
 pub const HOW_TO_INSTALL: &str =

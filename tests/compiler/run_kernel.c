@@ -7,6 +7,7 @@
  *   profile       use a profiling queue   upward        round upward, and trap on invalid results
  *   until=FILE    launch again and again, checking that the result stays, until FILE exists
  *   fork          after the first launch, go on in a child
+ *   flush         flush subnormal numbers to zero
  *   poison        after the first launch, make any reading of the environment crash */
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
@@ -83,6 +84,11 @@ int main(int argc, char **argv) {
         feenableexcept(FE_INVALID | FE_DIVBYZERO);
 #endif
     }
+#ifdef __aarch64__
+    if (word("flush", NULL)) __builtin_aarch64_set_fpcr(__builtin_aarch64_get_fpcr() | 1 << 24);
+#else
+    if (word("flush", NULL)) __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#endif
     cl_int status;
     cl_platform_id platform;
     cl_device_id device;

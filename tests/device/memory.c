@@ -1,7 +1,9 @@
 /* Buffers, shared virtual memory and the lifetimes of objects. */
 #include "harness.h"
 
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 static unsigned char *noise(size_t size) {
     unsigned char *bytes = malloc(size);
@@ -171,9 +173,11 @@ static void an_allocation_that_cannot_be_met_is_an_error(void) {
     OK(clReleaseMemObject(first));
     OK(clReleaseMemObject(second));
 
+#ifndef _WIN32
     OK(setrlimit(RLIMIT_AS, &(struct rlimit){largest, largest}));
     REFUSED(CL_MEM_OBJECT_ALLOCATION_FAILURE, clCreateBuffer, context, 0, largest, NULL);
     SAME(clSVMAlloc(context, 0, largest, 0), NULL);
+#endif
     SAME(int_at(queue, new_buffer(4), 0), 0);
 }
 

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -187,7 +188,7 @@ static void a_thread_with_a_small_stack_can_launch(void) {
     pthread_attr_t attributes;
     pthread_t thread;
     OK(pthread_attr_init(&attributes));
-    OK(pthread_attr_setstacksize(&attributes, 96 << 10));
+    OK(pthread_attr_setstacksize(&attributes, MAX(96 << 10, PTHREAD_STACK_MIN)));
     OK(pthread_create(&thread, &attributes, add_on_this_thread, NULL));
     OK(pthread_join(thread, NULL));
 }

@@ -24,9 +24,8 @@ impl Target {
     /// `CLOISON_TEST_DIST_AARCH64` or `CLOISON_TEST_DIST_WINDOWS` names one.
     pub fn dist(self) -> &'static Path {
         static DIST: Once = [const { OnceLock::new() }; 3];
-        let suffix = ["", "_AARCH64", "_WINDOWS"][self as usize];
         self.once(&DIST, || {
-            let prefix = match std::env::var_os(format!("CLOISON_TEST_DIST{suffix}")) {
+            let prefix = match self.given() {
                 Some(given) => fs::canonicalize(given).map_err(|error| error.to_string())?,
                 None => self.build()?,
             };
@@ -41,13 +40,22 @@ impl Target {
     pub fn emulator(self) -> Option<&'static Path> {
         static SCRIPT: Once = [const { OnceLock::new() }; 3];
         let triple = self.triple()?;
-        Some(self.once(&SCRIPT, || xtask(&["cross", triple]).map(|path| path.trim_end().into())))
+        Some(self.once(&SCRIPT, || {
+            let script = build_folder().join("cross").join(triple).join("run");
+            let is_ready = self.given().is_some() && script.exists();
+            if is_ready { Ok(script) } else { xtask(&["cross", triple]).map(|_| script) }
+        }))
     }
 
     /// A path as this target's programs spell it.
     pub fn spell(self, path: impl AsRef<Path>) -> String {
         let path = path.as_ref().to_string_lossy();
         if self == Self::Windows { format!("Z:{}", path.replace('/', "\\")) } else { path.into() }
+    }
+
+    fn given(self) -> Option<std::ffi::OsString> {
+        let suffix = ["", "_AARCH64", "_WINDOWS"][self as usize];
+        std::env::var_os(format!("CLOISON_TEST_DIST{suffix}"))
     }
 
     fn triple(self) -> Option<&'static str> {

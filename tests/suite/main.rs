@@ -14,3 +14,4 @@ mod piglit;
 mod proxy;
 mod tracing;
 mod validation;
+mod windows;

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+use crate::cross::Target;
 use crate::dist::{self, Profile};
 use crate::{shell, system};
 
@@ -26,8 +27,12 @@ pub fn demo() -> Result<()> {
 
 pub fn test(arguments: &[&str]) -> Result<()> {
     system::require(&system::listed(include_str!("../test-packages.txt")))?;
-    dist::build(Profile::Release, &Profile::Release.default_prefix())?;
-    shell::run(shell::cargo().args(["test", "--release", "--workspace"]).args(arguments))
+    let prefix = Profile::Release.default_prefix();
+    dist::build(Profile::Release, &prefix)?;
+    Target::ALL.into_iter().try_for_each(Target::prepare_suite)?;
+    shell::run(shell::cargo().args(["test", "--release", "--workspace"]).args(arguments))?;
+    let mut unfiltered = Target::ALL.into_iter().filter(|_| arguments.is_empty());
+    unfiltered.try_for_each(|target| target.test_crates(&prefix))
 }
 
 /// Runs every linter, also after one has failed.
@@ -57,8 +62,15 @@ pub fn lint() -> Result<()> {
     check("rustfmt", shell::cargo().args(["fmt", "--all", "--check"]));
     let clippy = ["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"];
     check("clippy", shell::cargo().args(clippy));
-    let mut cc = shell::tool("CC", "cc");
-    check("cc", cc.args(C_WARNINGS).args(["-fsyntax-only", "-Itests/include"]).args(with("c")));
+    for target in Target::ALL {
+        check(&format!("clippy for {}", target.triple()), &mut target.clippy()?);
+    }
+    let is_for_windows = |file: &&PathBuf| file.parent().is_some_and(|it| it.ends_with("windows"));
+    let (for_windows, others): (Vec<_>, Vec<_>) = with("c").into_iter().partition(is_for_windows);
+    for (mut cc, files) in [(shell::tool("CC", "cc"), others), (Target::Windows.cc()?, for_windows)]
+    {
+        check("cc", cc.args(C_WARNINGS).args(["-fsyntax-only", "-Itests/include"]).args(files));
+    }
     check("shellcheck", shell::command("shellcheck").args(scripts));
     check("ruff check", python("ruff", &["check"]).args(with("py")));
     check("ruff format", python("ruff", &["format", "--check"]).args(with("py")));

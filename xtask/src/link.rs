@@ -27,7 +27,7 @@ const OPTIONS: &[&str] = &[
 const SYSTEM_LIBRARIES: &[&str] = &["-lgcc_s", "-lutil", "-lrt", "-lpthread", "-lm", "-ldl", "-lc"];
 
 const WINDOWS_LIBRARIES: &[&str] =
-    &["-lkernel32", "-ladvapi32", "-lntdll", "-luserenv", "-lws2_32", "-ldbghelp", "-static"];
+    &["-lkernel32", "-ladvapi32", "-lntdll", "-luserenv", "-lws2_32", "-static"];
 
 pub fn loader(target: Option<Target>, archive: &Path, output: &Path) -> Result<()> {
     let script = archive.with_extension("map");

@@ -11,6 +11,7 @@ mod notices;
 mod package;
 mod shell;
 mod system;
+mod zip;
 
 use std::path::{PathBuf, absolute};
 use std::process::ExitCode;
@@ -33,7 +34,7 @@ usage: cargo xtask TASK
   install --prefix DIR       build and install; distributions add --libdir NAME and --destdir DIR
   uninstall --prefix DIR     remove what install put there
   package [KIND...]          write packages to target/packages, or to --out DIR; the kinds are
-                             tarball, deb and rpm
+                             tarball, deb, rpm and zip, which is for Windows
   notices                    print the licences of the crates that the binaries contain
 
 With --from DIR, install and package take a prefix that dist has built, and build nothing.";

@@ -8,12 +8,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::artefacts::{BUILT, LOADER_PACKAGE};
+use crate::cross::Target;
 use crate::shell;
 
 /// Every crate with its licence, and then each distinct text with the crates that carry it.
 pub fn text() -> Result<String> {
+    text_for(None)
+}
+
+/// The same for the binaries of another system.
+pub fn text_for(target: Option<Target>) -> Result<String> {
     let mut tree = shell::cargo();
     tree.args(["tree", "--locked", "--edges=normal,no-proc-macro", "--prefix=none"]);
+    tree.args(target.iter().flat_map(|it| ["--target", it.triple()]));
     for package in BUILT.iter().map(|(package, ..)| *package).chain([LOADER_PACKAGE]) {
         tree.args(["--package", package]);
     }

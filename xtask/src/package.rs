@@ -13,7 +13,8 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Makes one kind of package in `work`, from the prefix that `dist` has built in `from`.
 type Maker = fn(from: &Path, work: &Path) -> Result<()>;
 
-const KINDS: &[(&str, Maker)] = &[("tarball", tarball), ("deb", debian), ("rpm", rpm)];
+const KINDS: &[(&str, Maker)] =
+    &[("tarball", tarball), ("deb", debian), ("rpm", rpm), ("zip", crate::zip::make)];
 
 /// The kinds of these names, or all of them.
 pub fn kinds(names: &[&str]) -> Result<Vec<Maker>> {

@@ -4,6 +4,7 @@
 //! that starts one of its programs, the OpenCL headers apart from the host's others, and perhaps a
 //! standard library and a Wine prefix.
 
+mod checks;
 mod standard_library;
 mod wine;
 
@@ -78,6 +79,7 @@ impl Target {
             Self::Arm => &["qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"],
             Self::Windows => &["wine", "wine64", "gcc-mingw-w64-x86-64-win32"],
         })?;
+        self.headers()?;
         let _lock = self.lock()?;
         let script = self.folder().join("run");
         let text = match self {
@@ -85,12 +87,17 @@ impl Target {
             Self::Windows => include_str!("wine.sh"),
         };
         write_if_changed(&script, text, 0o755)?;
-        fs::create_dir_all(self.folder().join("include"))?;
-        dist::symlink("/usr/include/CL", &self.folder().join("include/CL"))?;
         if self == Self::Windows {
             wine::make_prefix(&script)?;
         }
         Ok(script)
+    }
+
+    /// A folder with the OpenCL headers, and none of the host's others.
+    fn headers(self) -> Result<PathBuf> {
+        let (_lock, folder) = (self.lock()?, self.folder().join("include"));
+        fs::create_dir_all(&folder)?;
+        dist::symlink("/usr/include/CL", &folder.join("CL")).map(|()| folder)
     }
 
     /// Tests that run side by side may all ask for the same thing.

@@ -15,12 +15,12 @@ pub const GLOBAL: Access = Access::new(Space::Global, 1);
 /// Each case runs on this many sets of inputs.
 pub const ROUNDS: usize = 48;
 
-/// `CLOISON_LLVM` names another version to try.
+/// `CLOISON_LLVM` names another version to try. Under an emulator, `CLOISON_TEST_LLVM_HELPER` names
+/// the host's helper.
 pub static LLVM: LazyLock<Llvm> = LazyLock::new(|| {
-    Llvm::new(
-        env!("CARGO_BIN_EXE_cloison-llvm").into(),
-        std::env::var_os("CLOISON_LLVM").map(Into::into),
-    )
+    let helper = std::env::var_os("CLOISON_TEST_LLVM_HELPER");
+    let helper = helper.unwrap_or_else(|| env!("CARGO_BIN_EXE_cloison-llvm").into());
+    Llvm::new(helper.into(), std::env::var_os("CLOISON_LLVM").map(Into::into))
 });
 
 pub fn storable() -> impl Iterator<Item = Scalar> + Clone {
@@ -230,13 +230,16 @@ impl Suite {
         {
             machines.push(fast(X86Level::Avx2));
         }
+        // On Windows, LLVM is tested only if one is named.
+        let has_llvm = cfg!(unix) || std::env::var_os("CLOISON_LLVM").is_some();
         for machine in machines {
             let runs = match machine.architecture {
                 Architecture::X86_64(level) => host.has(level),
                 other => host.architecture == other,
             };
-            let mut artefacts = vec![("LLVM", LLVM.compile(&self.b.func, &machine))];
-            if self.streams {
+            let mut artefacts =
+                Vec::from_iter(has_llvm.then(|| ("LLVM", LLVM.compile(&self.b.func, &machine))));
+            if self.streams && has_llvm {
                 let streaming = LLVM.compile_streaming(&self.b.func, &machine);
                 assert_eq!(streaming != artefacts[0].1, machine.is_x86(), "{machine:?}");
                 artefacts.push(("LLVM streaming", streaming));

@@ -1,6 +1,7 @@
 //! Whether memory can be read or written, found out without touching it.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use crate::inspect::memory::Obstacle;
 
@@ -45,7 +46,8 @@ pub fn first_obstacle(range: Range<usize>, write: bool) -> Option<(usize, Obstac
     let (pages, length) = (first_page as *mut libc::c_void, range.end - first_page);
     let advice = if write { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
     // SAFETY: faulting pages in changes no byte of them, and a bad range is an error.
-    if length <= LARGEST_PROBE && unsafe { libc::madvise(pages, length, advice) } == 0 {
+    let populate = || unsafe { libc::madvise(pages, length, advice) } == 0;
+    if length <= LARGEST_PROBE && is_advice_heeded(page) && populate() {
         return None;
     }
     // Linux before 5.14 lacks that advice.
@@ -72,6 +74,15 @@ pub fn first_obstacle(range: Range<usize>, write: bool) -> Option<(usize, Obstac
         next = mapping.range.end;
     }
     Some((next, Obstacle::Unmapped))
+}
+
+/// Emulators report success for any advice, even to make our own code writable.
+fn is_advice_heeded(page: usize) -> bool {
+    static IS_HEEDED: OnceLock<bool> = OnceLock::new();
+    let code = is_advice_heeded as *const () as usize & !(page - 1);
+    // SAFETY: the advice changes no byte, and no protection.
+    *IS_HEEDED
+        .get_or_init(|| unsafe { libc::madvise(code as _, page, libc::MADV_POPULATE_WRITE) } != 0)
 }
 
 /// Has the kernel compare a word, or add zero to it, which fails where the process would fault.
