@@ -140,3 +140,18 @@ pub fn query_value<T: Plain>(
     ClError::check(ask(size_of::<T>(), (&raw mut value).cast(), null_mut()))?;
     Ok(value)
 }
+
+/// Whether a query, of any kind of object, asks for its reference count.
+pub fn is_reference_count(name: cl_uint) -> bool {
+    matches!(
+        name,
+        CL_DEVICE_REFERENCE_COUNT
+            | CL_CONTEXT_REFERENCE_COUNT
+            | CL_QUEUE_REFERENCE_COUNT
+            | CL_MEM_REFERENCE_COUNT
+            | CL_SAMPLER_REFERENCE_COUNT
+            | CL_PROGRAM_REFERENCE_COUNT
+            | CL_KERNEL_REFERENCE_COUNT
+            | CL_EVENT_REFERENCE_COUNT
+    )
+}

@@ -2,7 +2,7 @@
 //! gives `None` here and a finding elsewhere.
 //!
 //! The probe cannot see another thread unmapping memory during the call, nor a page unmapped since
-//! a recent read. The vendor would fault on those too.
+//! a recent use. The vendor would fault on those too.
 
 #![allow(unsafe_code)]
 
@@ -36,22 +36,25 @@ pub fn obstacle(start: usize, size: usize, write: bool) -> Option<(usize, Obstac
 /// Like [`obstacle`], but fast for the small parameters that most calls have.
 #[inline]
 pub fn is_readable(start: usize, size: usize) -> bool {
+    is_usable(start, size, false)
+}
+
+#[inline]
+fn is_usable(start: usize, size: usize, write: bool) -> bool {
     let Some(end) = start.checked_add(size) else { return false };
-    if size == 0 || is_on_live_stack(&(start..end)) {
-        return true;
-    }
-    is_readable_off_stack(start, end)
+    size == 0 || is_on_live_stack(&(start..end)) || is_usable_off_stack(start..end, write)
 }
 
 #[inline(never)]
-fn is_readable_off_stack(start: usize, end: usize) -> bool {
-    if end - start > PAGE {
-        return first_obstacle(start..end, false).is_none();
+fn is_usable_off_stack(range: Range<usize>, write: bool) -> bool {
+    if range.len() > PAGE {
+        return first_obstacle(range, write).is_none();
     }
-    [start / PAGE, (end - 1) / PAGE].into_iter().all(|page| {
+    [range.start / PAGE, (range.end - 1) / PAGE].into_iter().all(|page| {
         thread::with(|thread| {
-            let slot = &thread.readable_pages[page % thread.readable_pages.len()];
-            if slot.get() != page && first_obstacle(page * PAGE..page * PAGE + 1, false).is_none() {
+            let known = &thread.usable_pages[usize::from(write)];
+            let slot = &known[page % known.len()];
+            if slot.get() != page && first_obstacle(page * PAGE..page * PAGE + 1, write).is_none() {
                 slot.set(page);
             }
             slot.get() == page
@@ -111,7 +114,7 @@ pub fn read_text(address: usize) -> Option<String> {
 
 /// Stores into one of a call's outputs, unless it is NULL or cannot be written.
 pub fn write_output<T: Plain>(address: usize, values: &[T]) {
-    if address != 0 && obstacle(address, size_of_val(values), true).is_none() {
+    if address != 0 && is_usable(address, size_of_val(values), true) {
         // SAFETY: the range is writable, and the application gave it to be written.
         unsafe { (address as *mut u8).copy_from(values.as_ptr().cast(), size_of_val(values)) };
     }

@@ -13,8 +13,8 @@ pub struct Thread {
     /// Set while the thread holds the tracker, which it must not then wait for.
     pub holds_tracker: Cell<bool>,
     stack: Cell<Option<(usize, usize)>>,
-    /// Pages that parameters were lately read from, indexed by their low bits.
-    pub readable_pages: [Cell<usize>; 32],
+    /// Pages that parameters were lately read from, and written to, indexed by their low bits.
+    pub usable_pages: [[Cell<usize>; 32]; 2],
 }
 
 thread_local! {
@@ -26,7 +26,7 @@ thread_local! {
             strict_callback: Cell::new(None),
             holds_tracker: Cell::new(false),
             stack: Cell::new(None),
-            readable_pages: [const { Cell::new(usize::MAX) }; 32],
+            usable_pages: [const { [const { Cell::new(usize::MAX) }; 32] }; 2],
         }
     };
 }

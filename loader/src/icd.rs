@@ -1,6 +1,6 @@
 //! Loading a vendor's library into this process and meeting its platforms.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::fmt;
 use std::path::Path;
 use std::ptr::null_mut;
@@ -132,14 +132,8 @@ impl Vendor {
                     self.install_table(id).ok_or("its ICD 2.0 support is incomplete")?
                 }
                 [false, false] => {
-                    let version =
-                        text(id, CL_PLATFORM_VERSION).ok().and_then(|it| parse_version(&it));
-                    ShortTable::register(
-                        table,
-                        version.unwrap_or((1, 2)),
-                        self.is_known,
-                        self.lookup,
-                    );
+                    let version = text(id, CL_PLATFORM_VERSION).unwrap_or_default();
+                    ShortTable::register(table, &version, self.is_known, self.lookup);
                 }
                 _ => return Err("its ICD 2.0 support is incomplete"),
             }
@@ -150,18 +144,11 @@ impl Vendor {
         }
     }
 
-    /// Under ICD 2.0 the loader makes the table, and the vendor puts it into each of its objects.
     unsafe fn install_table(&self, id: cl_platform_id) -> Option<()> {
-        // SAFETY: the functions have these types, and the table is never freed.
+        // SAFETY: the platform is this vendor's, and the functions have the types of their names.
         unsafe {
-            let find: clIcdGetFunctionAddressForPlatformKHR_fn =
-                self.function(c"clIcdGetFunctionAddressForPlatformKHR")?;
-            let install: clIcdSetPlatformDispatchDataKHR_fn =
-                self.function(c"clIcdSetPlatformDispatchDataKHR")?;
-            let table = Function::ALL.map(|function| {
-                CString::new(function.name()).map_or(0, |name| find(id, name.as_ptr()) as usize)
-            });
-            ClError::check(install(id, Box::into_raw(Box::new(table)).cast())).ok()
+            let find = self.function(c"clIcdGetFunctionAddressForPlatformKHR")?;
+            install_icd2_table(id, find, self.function(c"clIcdSetPlatformDispatchDataKHR")?).ok()
         }
     }
 }
@@ -191,11 +178,6 @@ unsafe fn text(id: cl_platform_id, name: cl_platform_info) -> ClResult<String> {
 }
 
 /// From `OpenCL MAJOR.MINOR ...`.
-fn parse_version(text: &str) -> Option<(u32, u32)> {
-    let mut numbers = text.strip_prefix("OpenCL ")?.split(|it: char| !it.is_ascii_digit());
-    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
-}
-
 /// All of a platform's devices, through a complete table.
 ///
 /// # Safety

@@ -1,18 +1,19 @@
 //! What happens on the first call.
 
+use std::env::current_exe;
 use std::path::Path;
 
 use cloison_api::*;
 use cloison_config::{Settings, Trace};
 use cloison_os::signals::Handlers;
-use cloison_os::{panic, stderr};
+use cloison_os::{env, layout, panic, stderr};
 use cloison_proxy::{StartError, Starting};
 
 use crate::discovery::{BUILT_IN, Candidate, Source};
 use crate::icd::{self, Platform};
 use crate::plan::{self, Placement, Planned};
 use crate::platforms::{self, Entry};
-use crate::probe::Freshness;
+use crate::probe::{self, Freshness};
 use crate::{dispatch, gate, hosted, layers, logging};
 
 /// What the library has inside it besides the loader.
@@ -43,6 +44,10 @@ fn start(parts: &Parts) {
     cloison_os::modules::stay_loaded();
     #[cfg(windows)]
     cloison_os::process::at_unload(finish);
+    if is_privileged_helper() {
+        platforms::publish(Vec::new(), None);
+        return dispatch::route(None);
+    }
     let settings = cloison_config::settings();
     cloison_config::report_problems();
     logging::start(settings);
@@ -63,6 +68,13 @@ fn start(parts: &Parts) {
     let own = unsafe { (parts.layers)(external.unwrap_or(&dispatch::BASE), &settings) };
     dispatch::route(own.or(external));
     tracing::debug!("{} platforms are listed", platforms::all().len());
+}
+
+/// A privileged application's helpers are privileged too, and ignore [`probe::INERT_LOADER`]. A
+/// vendor that calls the loader there would start probes of itself without end.
+fn is_privileged_helper() -> bool {
+    let is_running = |name| layout::helper(name).is_some_and(|it| current_exe().ok() == Some(it));
+    env::is_privileged() && [probe::EXECUTABLE, hosted::EXECUTABLE].into_iter().any(is_running)
 }
 
 /// Each platform once, in the order of discovery.

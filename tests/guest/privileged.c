@@ -19,7 +19,8 @@ int main(void)
     printf("%lu", getauxval(AT_SECURE));
     cl_platform_id platforms[16];
     cl_uint count = 0;
-    CK(clGetPlatformIDs(16, platforms, &count));
+    if (clGetPlatformIDs(16, platforms, &count) != CL_SUCCESS)
+        return printf(" and no platform"), 0;
     CK(clGetDeviceIDs(platforms[count - 1], CL_DEVICE_TYPE_ALL, 1, &device, NULL));
     queue = make_queue(context = make_context());
 

@@ -10,8 +10,8 @@ impl Checker<'_> {
     /// Counts a retain or a release. It is counted before the vendor sees it, since from then on
     /// another thread may be given the same address.
     pub(super) fn count_reference(&mut self) -> Verdict {
-        if self.call.name().ends_with("Info") && self.call.query().is_some_and(|it| is_count(it.0))
-        {
+        // Objects in quarantine would raise the count.
+        if self.call.query().is_some_and(|it| is_reference_count(it.0)) {
             self.tracker.quarantine.drain(&mut self.plan.due);
         }
         let Some((parameter, handle)) = self.call.parameters().next() else { return Ok(()) };
@@ -127,20 +127,6 @@ impl Checker<'_> {
 
 fn size_of_mem(object: &Object) -> Option<usize> {
     if let Detail::Mem(mem) = &object.detail { Some(mem.size) } else { None }
-}
-
-/// Whether a query asks for a reference count, which objects in quarantine would raise.
-fn is_count(query: cl_uint) -> bool {
-    matches!(
-        query,
-        CL_CONTEXT_REFERENCE_COUNT
-            | CL_QUEUE_REFERENCE_COUNT
-            | CL_MEM_REFERENCE_COUNT
-            | CL_SAMPLER_REFERENCE_COUNT
-            | CL_PROGRAM_REFERENCE_COUNT
-            | CL_KERNEL_REFERENCE_COUNT
-            | CL_EVENT_REFERENCE_COUNT
-    )
 }
 
 /// One finding for each place that created something which the application still owns.

@@ -7,18 +7,6 @@ use cloison_api::*;
 use cloison_os::modules::{self, Module};
 use once_cell::race::OnceBox;
 
-/// The last core slot of each version.
-const LAST_SLOTS: [((u32, u32), Function); 8] = [
-    ((1, 0), Function::clGetGLTextureInfo),
-    ((1, 1), Function::clEnqueueCopyBufferRect),
-    ((1, 2), Function::clCreateFromGLTexture),
-    ((2, 0), Function::clSetKernelExecInfo),
-    ((2, 1), Function::clSetDefaultDeviceCommandQueue),
-    ((2, 2), Function::clSetProgramSpecializationConstant),
-    ((3, 0), Function::clSetContextDestructorCallback),
-    ((3, 1), Function::clGetKernelSuggestedLocalWorkSize),
-];
-
 /// What stands in for the slots that one vendor's table may lack.
 pub(crate) struct ShortTable {
     table: usize,
@@ -58,12 +46,11 @@ impl ShortTable {
     /// `table` is the table of a platform of this version, and `lookup` its vendor's.
     pub(crate) unsafe fn register(
         table: *const usize,
-        version: (u32, u32),
+        version: &str,
         trusted: bool,
         lookup: fns::clGetExtensionFunctionAddress,
     ) {
-        let reached = LAST_SLOTS.iter().rfind(|(first, _)| *first <= version);
-        let length = reached.unwrap_or(&LAST_SLOTS[0]).1 as usize + 1;
+        let length = promised_slots(version);
         let modules = modules::loaded();
         let library = modules::containing(&modules, table as usize);
 

@@ -109,3 +109,14 @@ fn a_set_user_id_program_loads_and_writes_nothing_that_its_user_names() {
         }
     }
 }
+
+/// Else a vendor that calls the loader while it is probed would start probes without end.
+#[test]
+fn the_loader_is_inert_in_the_helpers_of_a_set_user_id_program() {
+    let scene = Scene::new();
+    for helper in ["probe", "host"] {
+        let place = scene.sandbox.path(format!("prefix/libexec/cloison-{helper}"));
+        fs::rename(scene.program(true), &place).unwrap();
+        assert_eq!(scene.run(&place, &[]).succeeds_quietly(), "1 and no platform");
+    }
+}

@@ -66,20 +66,6 @@ fn each<T: Plain>(answer: &[u8], change: impl Fn(T) -> T) -> Vec<u8> {
     bytes_of(&values_of(answer).map(change).collect::<Vec<T>>()).to_vec()
 }
 
-fn is_reference_count(name: cl_uint) -> bool {
-    matches!(
-        name,
-        CL_DEVICE_REFERENCE_COUNT
-            | CL_CONTEXT_REFERENCE_COUNT
-            | CL_QUEUE_REFERENCE_COUNT
-            | CL_MEM_REFERENCE_COUNT
-            | CL_SAMPLER_REFERENCE_COUNT
-            | CL_PROGRAM_REFERENCE_COUNT
-            | CL_KERNEL_REFERENCE_COUNT
-            | CL_EVENT_REFERENCE_COUNT
-    )
-}
-
 /// Puts the vendor's answer in the application's terms.
 fn translate(object: &Arc<Object>, name: cl_uint, answer: Vec<u8>) -> Vec<u8> {
     let host = object.host;

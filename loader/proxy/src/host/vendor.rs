@@ -67,7 +67,7 @@ impl Vendor {
     unsafe fn describe(platforms: &[cl_platform_id]) -> Self {
         let foreign = |name: &str| ["GL", "D3D", "DX9"].iter().any(|api| name.contains(api));
         let mut vendor = Self {
-            slots: slots_of_version("1.0"),
+            slots: promised_slots("OpenCL 1.0"),
             extensions: [0; DISPATCH_SLOTS],
             refused: ENTRY_POINTS.map(|entry| foreign(entry.name)),
         };
@@ -81,9 +81,7 @@ impl Vendor {
                     )
                     .unwrap_or_else(|error| error.0)
                 });
-                let version = version.unwrap_or_default();
-                let slots = slots_of_version(version.split(' ').nth(1).unwrap_or_default());
-                vendor.slots = vendor.slots.max(slots);
+                vendor.slots = vendor.slots.max(promised_slots(&version.unwrap_or_default()));
             }
             for function in crate::ALSO_EXTENSIONS {
                 let name = CString::new(format!("{}KHR", function.name())).unwrap_or_default();
@@ -118,21 +116,6 @@ impl Vendor {
         let found = [address, self.extensions[slot]].into_iter().find(|&address| address != 0);
         found.ok_or(ClError(CL_INVALID_OPERATION))
     }
-}
-
-/// The length of the dispatch table in a version of OpenCL such as `1.2`.
-fn slots_of_version(version: &str) -> usize {
-    let last = match version {
-        "1.1" => Function::clEnqueueCopyBufferRect,
-        "1.2" => Function::clCreateFromGLTexture,
-        "2.0" => Function::clGetKernelSubGroupInfoKHR,
-        "2.1" => Function::clSetDefaultDeviceCommandQueue,
-        "2.2" => Function::clSetProgramSpecializationConstant,
-        "3.0" => Function::clSetContextDestructorCallback,
-        _ if version >= "3.1" => Function::clGetKernelSuggestedLocalWorkSize,
-        _ => Function::clGetGLContextInfoKHR,
-    };
-    last as usize + 1
 }
 
 /// # Safety
@@ -170,18 +153,13 @@ unsafe fn install_table(
     platform: cl_platform_id,
     find: impl Fn(&CStr) -> Option<usize>,
 ) -> Option<()> {
-    // SAFETY: the caller's promise. The table is leaked, since every object will point to it.
+    let get = find(c"clIcdGetFunctionAddressForPlatformKHR")?;
+    let set = find(c"clIcdSetPlatformDispatchDataKHR")?;
+    // SAFETY: the caller's promise.
     unsafe {
-        let get = std::mem::transmute::<usize, clIcdGetFunctionAddressForPlatformKHR_fn>(find(
-            c"clIcdGetFunctionAddressForPlatformKHR",
-        )?);
-        let set = std::mem::transmute::<usize, clIcdSetPlatformDispatchDataKHR_fn>(find(
-            c"clIcdSetPlatformDispatchDataKHR",
-        )?);
-        let table = ENTRY_POINTS.map(|entry| {
-            get(platform, CString::new(entry.name).unwrap_or_default().as_ptr()) as usize
-        });
-        (set(platform, Box::into_raw(Box::new(table)).cast()) == CL_SUCCESS).then_some(())
+        let get = std::mem::transmute::<usize, clIcdGetFunctionAddressForPlatformKHR_fn>(get);
+        let set = std::mem::transmute::<usize, clIcdSetPlatformDispatchDataKHR_fn>(set);
+        install_icd2_table(platform, get, set).ok()
     }
 }
 
