@@ -134,9 +134,13 @@ impl Parser<'_> {
         let error = self.error(name.pos, format!("unknown {what} '{}'", self.text(name.symbol)));
         if self.options.version < Version::V2_0 {
             let text = self.text(name.symbol);
-            let mut overloads = Vec::new();
-            self.builtins.overloads(&text, Version::V3_0, &mut overloads);
-            if !overloads.is_empty() || text == "generic" || atomic_type(&text).is_some() {
+            let is_builtin = |version| {
+                let mut overloads = Vec::new();
+                self.builtins.overloads(&text, version, &mut overloads);
+                !overloads.is_empty()
+            };
+            let is_newer = is_builtin(Version::V3_0) && !is_builtin(self.options.version);
+            if is_newer || text == "generic" || atomic_type(&text).is_some() {
                 self.diagnostics.hint("it needs the build option -cl-std=CL2.0 or -cl-std=CL3.0");
             }
         }
