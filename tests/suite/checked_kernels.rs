@@ -1,8 +1,9 @@
 //! Checked kernels, through the validator's settings and reports.
 
 use std::fs;
+use std::path::Path;
 
-use cloison_tests::{Outcome, Sandbox};
+use cloison_tests::{Build, Outcome, Sandbox, source};
 use serde_json::Value;
 
 use crate::validation::client;
@@ -11,8 +12,12 @@ fn run(sandbox: &Sandbox, options: &[&str], file: &str, case: [&str; 2]) -> (Out
     let report = sandbox.write("report.jsonl", "");
     let command = sandbox.cloison().arg("run").args(options).arg("--").arg(client(file));
     let outcome = command.args(case).env("CLOISON_REPORT", &report).succeeds();
+    (outcome, read_findings(&report))
+}
+
+fn read_findings(report: &Path) -> Vec<Value> {
     let lines = fs::read_to_string(report).unwrap();
-    (outcome, lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 #[test]
@@ -31,6 +36,73 @@ fn each_bug_is_named_and_each_correct_twin_is_left_in_peace() {
             assert!(!found.is_empty() && found.iter().all(is_named), "{case}: {outcome}");
         }
     }
+}
+
+/// Runs both twins of every kernel in cases.txt, with the checks that `kinds` gives for its id.
+fn judge_every_case(backend: &str, kinds: impl Fn(&str) -> &str) {
+    let (sandbox, runner) = (Sandbox::new(), Build::program("checked/run_case.c").finish());
+    let cases = fs::read_to_string(source("checked/cases.txt")).unwrap();
+    let cases: Vec<_> = cases.split("\n== ").skip(1).collect();
+    assert!(cases.len() > 70);
+    let mut wrong = Vec::new();
+    for (heading, kernel) in cases.iter().map(|case| case.split_once('\n').unwrap()) {
+        let words: Vec<_> = heading.split(' ').collect();
+        let given = |key: &str| words[2..].iter().find_map(|word| word.strip_prefix(key));
+        let id = format!("kernel/{}", words[1]);
+        let run = |bad: u8, kinds: &str| {
+            let report = sandbox.write("report.jsonl", "");
+            let options =
+                format!("-w -DBAD={bad} -cl-std={}", given("version=").unwrap_or("CL1.2"));
+            let group = given("group=").into_iter().flat_map(|sizes| sizes.split('x'));
+            let command = sandbox.command(&runner).args([kernel, &options]).args(group);
+            let command = command.env("CLOISON_BACKEND", backend).env("CLOISON_VALIDATE", kinds);
+            (command.env("CLOISON_REPORT", &report).succeeds(), read_findings(&report))
+        };
+        let ((plain, _), (good, _), (bad, found)) =
+            (run(0, ""), run(0, kinds(&id)), run(1, kinds(&id)));
+        // What a race or a missed barrier leaves unwritten may be read as well.
+        let follows = |it: &Value| it["id"] == "kernel/uninitialised" && words[1] == "data-race";
+        let own: Vec<_> = found.iter().filter(|it| !follows(it)).collect();
+        let count = own.first().map(|it| it["count"].to_string());
+        if !good.stderr.is_empty() || good.stdout != plain.stdout {
+            wrong.push(format!("{heading}: the correct twin is disturbed: {good}"));
+        } else if own.is_empty() || own.iter().any(|it| it["id"] != *id) {
+            wrong.push(format!("{heading}: {bad}"));
+        } else if given("count=").is_some_and(|expected| count.as_deref() != Some(expected)) {
+            wrong.push(format!("{heading}: the count is {count:?}"));
+        } else if given("skipped").is_some() && bad.stdout != good.stdout {
+            wrong.push(format!("{heading}: more or less than the bad accesses was skipped"));
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn every_kind_of_fault_is_found_in_quick_code() {
+    judge_every_case("cranelift", |_| "all");
+}
+
+#[test]
+fn every_kind_of_fault_is_found_in_the_fastest_code() {
+    judge_every_case("llvm", |_| "kernel");
+}
+
+#[test]
+fn every_kind_of_fault_is_found_by_its_check_alone() {
+    judge_every_case("cranelift", |id| id);
+}
+
+#[test]
+fn a_race_names_the_other_access_and_both_work_items() {
+    let kernel = "KERNEL { if (i == 3) out[7] = 1;\nif (i == 5) blank[0] = out[7]; }";
+    let runner = Build::program("checked/run_case.c").finish();
+    let sandbox = Sandbox::new();
+    let outcome =
+        sandbox.command(runner).args([kernel, ""]).env("CLOISON_VALIDATE", "kernel").succeeds();
+    let message = "work-item 5 (local id 5 in group 0) reads 4 bytes at offset 28 of argument 'out', \
+                   which work-item 3 (local id 3 in group 0) writes";
+    assert!(outcome.stderr.contains(message), "{outcome}");
+    assert!(outcome.stderr.contains("<source>:4:29: the other access"), "{outcome}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ static void run(const char *type, const char *body, cl_mem memory, void *svm)
     char source[512];
     snprintf(source, sizeof source,
              "kernel void k(%s a, global int *out) { int i = get_global_id(0);\n%s }", type, body);
-    cl_kernel k = make_kernel(context, source, "");
+    cl_kernel k = make_kernel(context, source, svm ? "-cl-std=CL2.0" : "");
     cl_mem out = make_buffer(context);
     if (svm)
         CK(clSetKernelArgSVMPointer(k, 0, svm));
@@ -52,6 +52,15 @@ static void before_an_svm_allocation(bool bad)
     cl_int *svm = make_svm();
     run("global int *", bad ? "a[i - 9] = 1;" : "a[i - 8] = 1;", NULL, svm + 8);
     clSVMFree(context, svm);
+}
+
+static void past_svm_that_is_reached_through_svm(bool bad)
+{
+    cl_int *root = make_svm(), *leaf = make_svm();
+    CK(clEnqueueSVMMemFill(queue, root, &leaf, sizeof leaf, sizeof leaf, 0, NULL, NULL));
+    run("global int *global *", bad ? "a[0][i + 1] = 1;" : "a[0][i] = 1;", NULL, root);
+    clSVMFree(context, root);
+    clSVMFree(context, leaf);
 }
 
 static void null_argument(bool bad)
@@ -136,6 +145,7 @@ static void zero_length_array(bool bad)
 static const struct misuse_case cases[] = {
     RULE(past_a_sub_buffer, "kernel/out-of-bounds"),
     RULE(before_an_svm_allocation, "kernel/out-of-bounds"),
+    RULE(past_svm_that_is_reached_through_svm, "kernel/out-of-bounds"),
     RULE(null_argument, "kernel/null-pointer"),
     RULE(misaligned_vector, "kernel/misaligned"),
     RULE(read_only_written, "kernel/read-only"),

@@ -6,7 +6,7 @@ use cloison_ir::{Loc, Space};
 
 use crate::{Checks, Memory};
 
-/// The object of a pointer that was loaded, or made from an integer.
+/// The object of a pointer that leads into nothing that is known.
 pub const UNKNOWN: u32 = i32::MAX as u32;
 /// Such an object is all memory but the page at null.
 pub const UNKNOWN_START: u64 = 4096;
@@ -36,6 +36,8 @@ pub struct Legend {
     pub(crate) treatments: Vec<Treatment>,
     /// How far an atomic whose result is used may order the accesses after it.
     pub(crate) synchronises: Reach,
+    /// It has an [`Event::Lookup`].
+    pub(crate) loses_pointers: bool,
     pub(crate) has_barriers: bool,
     /// Accesses within a sub-group may be ordered by its barriers.
     pub(crate) has_sub_group_barriers: bool,
@@ -85,6 +87,9 @@ pub enum Event {
         writes: bool,
     },
     Division,
+    /// Asks which row of the session's table describes the object that a pointer is in. Each row has
+    /// its start, its readable and writable sizes, and its number, as four `u64`s.
+    Lookup,
     /// Carries a barrier's flags through inlining, and is never called.
     Flags,
     Arrival,

@@ -31,8 +31,9 @@ impl Checks {
     pub const ALL: Self =
         Self { bounds: true, races: true, barriers: true, uninitialised: true, division: true };
 
-    fn shadows_memory(self) -> bool {
-        self.races || self.uninitialised
+    /// Shadows must not be indexed out of bounds, whether or not that is reported.
+    fn guards_accesses(self) -> bool {
+        self.bounds || self.races || self.uninitialised
     }
 }
 

@@ -1,5 +1,6 @@
 //! A kernel, and the setting up of its launches.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -145,13 +146,14 @@ impl Kernel {
     }
 
     /// A launch with checks compiled in; see [`Launch::findings`]. `memory` tells, by the index of
-    /// an argument, what it points into.
+    /// an argument, what it points into, and `allocations` lists the SVM in order of address.
     pub fn checked_launch(
         &self,
         arguments: &Arguments,
         range: &NdRange,
         checks: Checks,
         memory: &[Option<Memory>],
+        allocations: impl FnOnce() -> Vec<Range<u64>>,
     ) -> Result<Launch, LaunchError> {
         // The checks must not change the local size, on which results can depend.
         let local = self.local_size(arguments, range)?;
@@ -162,7 +164,7 @@ impl Kernel {
         let variants = self.variants_with(arguments, checks, &memory)?;
         let launch = Launch::new(variants, arguments, range, local, Timing::Unobserved)?;
         let Some(legend) = variants.source.legend.clone() else { return Ok(launch) };
-        Ok(launch.checked_by(Session::new(legend, memory)))
+        Ok(launch.checked_by(Session::new(legend, &memory, allocations)))
     }
 
     #[inline]

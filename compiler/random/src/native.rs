@@ -110,7 +110,8 @@ pub fn run(
     let mut buffers: Vec<_> = inputs::buffers(case).iter().map(|bytes| Block::new(bytes)).collect();
     let addresses: Vec<_> = buffers.iter_mut().map(Block::address).collect();
     let mut args = inputs::arguments(case, &addresses);
-    let session = legend.map(|it| Session::new(it.into(), memory(case, |index| addresses[index])));
+    let session =
+        legend.map(|it| Session::new(it.into(), &memory(case, |index| addresses[index]), Vec::new));
     args.extend(session.iter().flat_map(hidden_arguments).map(Arg::address));
     let (mut args, private_offset) = place(module, &args, local_bytes);
     let mut data = program_data(module);

@@ -75,6 +75,15 @@ impl Context {
         (address - start <= allocation.size()).then_some((start, allocation.size()))
     }
 
+    /// Every SVM allocation, in order of address.
+    pub fn svm_ranges(&self) -> Vec<std::ops::Range<u64>> {
+        self.svm
+            .lock()
+            .iter()
+            .map(|(&start, it)| start as u64..(start + it.size()) as u64)
+            .collect()
+    }
+
     /// The bytes from `address` to the end of the SVM allocation that holds it, if one does.
     pub fn svm_room(&self, address: usize) -> Option<usize> {
         let svm = self.svm.lock();

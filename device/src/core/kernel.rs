@@ -147,6 +147,7 @@ impl Kernel {
                 range,
                 observer.checks,
                 &self.memory(&bound),
+                || self.program.context.svm_ranges(),
             ),
         };
         drop(bound);

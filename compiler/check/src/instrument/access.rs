@@ -27,9 +27,7 @@ impl Copier<'_> {
     /// Gives the result and its poison. A suppressed load gives zero.
     pub(super) fn copy_access(&mut self, original: Value, args: &[Tracked]) -> (Value, Value) {
         let (inst, clean) = (&self.source.values[original], self.int(Type::I32, 0));
-        // Shadows must not be indexed out of bounds, whether or not that is reported.
-        let is_guarded = self.checks.bounds || self.checks.shadows_memory();
-        if !is_guarded || self.objects.belongs_to_image(inst.args[0]) {
+        if !self.checks.guards_accesses() || self.objects.belongs_to_image(inst.args[0]) {
             return (self.repeat(inst, args), clean);
         }
         self.require_initialised(args[0].poison, "takes an address from");

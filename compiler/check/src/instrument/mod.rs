@@ -20,7 +20,7 @@ use private::Direct;
 use provenance::Provenance;
 
 /// The hidden `i64` arguments for each pointer argument: the object's start, and its readable and
-/// writable sizes.
+/// writable sizes. One more, at the end, is the address of the table for [`Event::Lookup`].
 const HIDDEN: usize = 3;
 
 /// A module whose only kernel is the checked form of `kernel`, with the same program data. `memory`
@@ -44,7 +44,7 @@ pub fn instrument(
     let synchronises = reach_of_atomics(&source);
 
     let (mut kernel, mut params) = (kernel.clone(), source.params.clone());
-    for _ in 0..HIDDEN * objects.list.iter().filter(|it| it.kind == Kind::Pointer).count() {
+    for _ in 0..=HIDDEN * objects.list.iter().filter(|it| it.kind == Kind::Pointer).count() {
         params.push(Type::I64);
         kernel.args.push(KernelArg {
             name: String::new(),
@@ -82,6 +82,7 @@ pub fn instrument(
     let legend = Legend {
         checks,
         files: module.files.clone(),
+        loses_pointers: sites.iter().any(|site| matches!(site.event, Event::Lookup)),
         sites,
         marks,
         objects: objects.list,
@@ -198,7 +199,7 @@ impl Copier<'_> {
         let value = match inst.op {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::MemCopy { .. } | Op::MemSet(_) => {
                 let (value, poison) = self.copy_access(original, &args);
-                return Tracked { value, poison, provenance: self.unknown_provenance(inst.ty) };
+                return Tracked { value, poison, provenance: self.look_up(original, value) };
             }
             Op::Barrier => self.copy_barrier(original),
             // The marker of a barrier's flags has done its work.
@@ -247,7 +248,7 @@ impl Copier<'_> {
     }
 
     fn hook(&mut self, hook: Hook, wanted: Value, event: Event, details: &[Value]) -> Value {
-        let has_answer = matches!(event, Event::Watched(_) | Event::Complete);
+        let has_answer = matches!(event, Event::Watched(_) | Event::Lookup | Event::Complete);
         let args = [&[wanted, self.site(event)], details].concat();
         self.b.emit(Op::Hook(hook), if has_answer { Type::I32 } else { Type::VOID }, &args)
     }

@@ -4,7 +4,7 @@ use cloison_ir::*;
 
 use super::objects::pointer_behind;
 use super::{Copier, HIDDEN, Tracked};
-use crate::legend::{Kind, UNKNOWN, UNKNOWN_SIZE, UNKNOWN_START};
+use crate::legend::{Event, Kind, UNKNOWN, UNKNOWN_SIZE, UNKNOWN_START};
 
 #[derive(Clone, Copy)]
 pub struct Provenance {
@@ -90,7 +90,28 @@ impl Copier<'_> {
             {
                 self.get(pointer).provenance
             }
-            _ => self.unknown_provenance(inst.ty),
+            _ => self.look_up(original, value),
         }
+    }
+
+    /// A pointer that was loaded, or made from a number, belongs to whatever it first points into.
+    pub(super) fn look_up(&mut self, original: Value, pointer: Value) -> Option<Provenance> {
+        if !self.objects.may_be_unknown(original) || !self.checks.guards_accesses() {
+            return self.unknown_provenance(self.b.ty(pointer));
+        }
+        let (always, row_bytes) = (self.int(Type::BOOL, 1), self.int(Type::I64, 32));
+        let index = self.hook(Hook::Note, always, Event::Lookup, &[pointer]);
+        let index = self.b.resize_int(index, Scalar::I64, true);
+        let table = self.b.param(self.b.func.params.len() - 1);
+        let (table, bytes) = (
+            self.b.cast(CastOp::Bitcast, Type::PTR, table),
+            self.b.binary(BinOp::Mul, index, row_bytes),
+        );
+        let row = self.b.ptr_add(table, bytes);
+        let field = |index: usize| {
+            let address = self.b.ptr_offset(row, 8 * index as i64);
+            self.b.load(Provenance::TYPES[index], address, Access::new(Space::Constant, 8))
+        };
+        Some(std::array::from_fn(field).into())
     }
 }

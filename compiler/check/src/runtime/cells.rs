@@ -170,12 +170,16 @@ impl Cells {
         self.rounds[cells].fill(visit.round);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn visit(&mut self, visit: &Visit, referee: &mut impl Referee) {
         let cells = self.cover(visit);
         if cells.len() == 1 {
             return self.visit_cell(cells.start, visit.who, visit, referee);
         }
+        self.visit_cells(cells, visit, referee);
+    }
+
+    fn visit_cells(&mut self, cells: Range<usize>, visit: &Visit, referee: &mut impl Referee) {
         let each = (visit.size >> self.shift) as usize;
         if each == 1 && self.visit_at_once(cells.clone(), visit, referee.floor()) {
             return;
@@ -213,7 +217,7 @@ impl Cells {
         is_own
     }
 
-    #[inline]
+    #[inline(always)]
     fn visit_cell(&mut self, cell: usize, who: u32, visit: &Visit, referee: &mut impl Referee) {
         let (earlier, old, new) = (self.who[cell], self.deeds[cell], visit.deed);
         let (replaces, flags) = if earlier < referee.floor() {

@@ -4,6 +4,7 @@ use cloison_ir::abi::Launch;
 
 use super::Written;
 use super::cells::Cells;
+use super::session::Session;
 use super::tile::Tile;
 
 /// From this round on, the accesses of one group all count as ordered.
@@ -29,8 +30,7 @@ pub struct Group {
     pub locals: Vec<Option<Local>>,
     /// In local memory, a work-item's number is this plus its local linear id. Each barrier raises it.
     pub floor: u32,
-    /// In global memory, it counts the barriers that stood between two watched accesses.
-    pub round: u8,
+    round: u8,
     local_fences: u32,
     global_fences: Option<u32>,
     /// The first local id of a tile, and a bit for each of its work-items that has used an atomic.
@@ -73,11 +73,28 @@ impl Group {
         }
     }
 
+    /// For an access to global memory, it counts the barriers that stood between two such accesses.
     #[inline]
-    pub fn note_global_access(&mut self, fences: u64) {
+    pub fn global_round(&mut self, fences: u64) -> u8 {
         if self.global_fences.replace(fences as u32).is_some_and(|last| last != fences as u32) {
             self.round = self.round.saturating_add(1);
         }
+        self.round
+    }
+
+    #[inline]
+    pub fn local(&mut self, session: &Session, object: usize) -> &mut Local {
+        if self.locals.len() <= object {
+            self.locals.resize_with(object + 1, || None);
+        }
+        self.locals[object].get_or_insert_with(|| {
+            let size = session.extent(object).size.unwrap_or(0);
+            let is_tracked = session.legend.treatments[object].reads_may_be_blank;
+            Local {
+                cells: Cells::new(size),
+                written: is_tracked.then(|| Written::new(size)).flatten(),
+            }
+        })
     }
 
     pub fn acquire(&mut self, tile: &Tile, fences: u64) {

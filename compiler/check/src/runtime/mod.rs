@@ -1,6 +1,5 @@
 //! What an instrumented kernel calls.
 
-#[allow(unsafe_code, reason = "the runtime makes some of the kernel's accesses")]
 mod access;
 mod cells;
 mod group;
@@ -8,9 +7,12 @@ mod order;
 mod report;
 mod session;
 mod shadow;
+#[allow(unsafe_code, reason = "the runtime makes some of the kernel's accesses")]
+mod spans;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod watch;
 mod written;
 
 use cloison_ir::abi::Launch;
@@ -21,7 +23,8 @@ pub use self::cells::MARKS;
 use self::group::{Arrivals, Group};
 use self::report::Reports;
 pub use self::session::Session;
-use self::tile::Tile;
+use self::spans::Spans;
+use self::tile::{Item, Tile};
 pub use self::written::Written;
 use crate::legend::Event;
 
@@ -38,15 +41,17 @@ pub struct Call {
 struct State {
     group: Group,
     reports: Reports,
-    /// Room that each call reuses.
-    clashes: Vec<Clash>,
-    stored: Vec<u8>,
+    /// Of the call in hand.
+    clashes: Vec<(Item, Clash)>,
 }
 
 /// Answers the calls of one thread, over whole work-groups.
 pub struct Worker<'a> {
     session: &'a Session,
-    state: Option<Box<State>>,
+    state: Option<State>,
+    /// Room that each call reuses.
+    spans: Spans,
+    values: Vec<u8>,
 }
 
 impl Worker<'_> {
@@ -59,8 +64,9 @@ impl Worker<'_> {
         let (layout, forms) = (Layout::unpack(call.layout), call.forms);
         let tile = Tile { launch, layout, forms, group: *group, first: *first, masks, operands };
         let (session, site) = (self.session, call.site as u32);
-        let state = &mut **self.state.get_or_insert_with(|| session.take_state());
-        Handler { session, state, tile: &tile, answers, data, site }.handle();
+        let state = self.state.get_or_insert_with(|| session.states().pop().unwrap_or_default());
+        Handler { session, state, tile: &tile, answers, data, site }
+            .handle(&mut self.spans, &mut self.values);
     }
 }
 
@@ -68,7 +74,7 @@ impl Drop for Worker<'_> {
     fn drop(&mut self) {
         if let Some(mut state) = self.state.take() {
             state.settle_arrivals(self.session);
-            self.session.return_state(state);
+            self.session.states().push(state);
         }
     }
 }
@@ -93,19 +99,25 @@ struct Handler<'a> {
 }
 
 impl Handler<'_> {
-    fn handle(&mut self) {
+    fn handle(&mut self, spans: &mut Spans, values: &mut Vec<u8>) {
         let tile = self.tile;
         if self.state.group.id != Some(tile.group) {
             self.state.settle_arrivals(self.session);
             self.state.group.begin(tile);
         }
         match self.session.legend.sites[self.site as usize].event {
-            Event::Guarded(touch) => self.make_access(touch),
-            Event::Watched(touch) => self.watch_access(touch),
+            Event::Guarded(touch) => self.make_access(touch, spans, values),
+            Event::Watched(touch) => self.watch_access(touch, spans),
             Event::Fault(touch) => tile.items().for_each(|item| self.report_fault(touch, item)),
             Event::Use(how) => tile.items().for_each(|item| self.report_use(how, item)),
             Event::Image { writes } => tile.items().for_each(|it| self.report_image(writes, it)),
             Event::Division => tile.items().for_each(|item| self.report_division(item)),
+            Event::Lookup => {
+                self.answers[..tile.layout.items()].fill(0);
+                for item in tile.items() {
+                    self.answers[tile.index(item)] = self.session.row_of(tile.value(0, item));
+                }
+            }
             Event::Arrival => self.arrive(),
             Event::Complete => self.answers[0] = self.complete_objects(),
             Event::Origin | Event::Flags => {}

@@ -6,7 +6,8 @@ use cloison_ir::abi::{Launch, SUB_GROUP_SIZE};
 
 use super::cells::{Clash, Referee, Relation};
 use super::group::LAST_ROUND;
-use super::tile::{Ids, Tile, flatten, ids_in, unflatten};
+use super::spans::Span;
+use super::tile::{Ids, Item, Tile, flatten, ids_in, unflatten};
 use crate::legend::Legend;
 
 /// In global memory, a work-item's number is this plus its global linear id.
@@ -33,15 +34,21 @@ pub enum Scope {
     Global { round: u8 },
 }
 
-pub struct Order<'a, F> {
+/// The referee for one span.
+pub struct Order<'a> {
     pub legend: &'a Legend,
     pub tile: &'a Tile<'a>,
     pub scope: Scope,
-    pub repeats: F,
-    pub clashes: &'a mut Vec<Clash>,
+    pub span: &'a Span,
+    /// The span's offset and its first work-item, as the cells count them.
+    pub origin: u64,
+    pub first: u32,
+    /// Empty unless the runtime makes the store.
+    pub stored: &'a [u8],
+    pub clashes: &'a mut Vec<(Item, Clash)>,
 }
 
-impl<F> Order<'_, F> {
+impl Order<'_> {
     /// The local linear id of a work-item, if it is of the group in hand.
     fn member(&self, number: u32) -> Option<u64> {
         let launch = self.tile.launch;
@@ -74,7 +81,7 @@ impl<F> Order<'_, F> {
     }
 }
 
-impl<F: Fn(Range<u64>) -> bool> Referee for Order<'_, F> {
+impl Referee for Order<'_> {
     #[inline]
     fn floor(&self) -> u32 {
         match self.scope {
@@ -101,16 +108,17 @@ impl<F: Fn(Range<u64>) -> bool> Referee for Order<'_, F> {
         }
     }
 
-    #[inline]
     fn repeats(&self, bytes: Range<u64>) -> bool {
-        (self.repeats)(bytes)
+        let [at, end] = [bytes.start, bytes.end].map(|it| it.wrapping_sub(self.origin));
+        self.stored.get(at as usize..end as usize).is_some_and(|new| self.span.holds(at, new))
     }
 
     #[cold]
     fn clash(&mut self, clash: Clash) {
         // A work-item's access can cover many cells.
-        if self.clashes.last().is_none_or(|last| last.who != clash.who) {
-            self.clashes.push(clash);
+        if self.clashes.last().is_none_or(|last| last.1.who != clash.who) {
+            let column = self.span.item.column + clash.who.wrapping_sub(self.first) as usize;
+            self.clashes.push((Item { column, ..self.span.item }, clash));
         }
     }
 }

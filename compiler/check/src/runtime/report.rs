@@ -10,7 +10,7 @@ use super::Handler;
 use super::cells::{Clash, Relation};
 use super::group::{Arrivals, Group};
 use super::tile::{Ids, Item, ids_in, unflatten};
-use crate::legend::operand::{OBJECT, POINTER, START};
+use crate::legend::operand::{DETAIL, OBJECT, POINTER, START};
 use crate::legend::{Event, Legend, Touch, UNKNOWN, UNKNOWN_SIZE, UNKNOWN_START};
 use crate::{Finding, Place, Rule};
 
@@ -116,6 +116,10 @@ impl Handler<'_> {
         self.state.reports = reports;
     }
 
+    fn length(&self, touch: Touch, item: Item) -> u64 {
+        touch.size.map_or_else(|| self.tile.value(DETAIL, item), u64::from)
+    }
+
     fn offset(&self, item: Item) -> u64 {
         self.tile.value(POINTER, item).wrapping_sub(self.tile.value(START, item))
     }
@@ -124,14 +128,16 @@ impl Handler<'_> {
     fn deed(&self, touch: Touch, item: Item) -> String {
         let (index, offset) = (self.tile.value(OBJECT, item) as usize, self.offset(item));
         let address = offset.wrapping_add(UNKNOWN_START);
-        let name = |index: usize| &self.session.legend.objects[index].description;
-        let place = match (self.extent(index).size, self.session.find(address, 1)) {
-            (Some(_), _) => format!("offset {} of {}", offset as i64, name(index)),
-            _ if index != UNKNOWN as usize => {
-                format!("address {address:#x} through {}", name(index))
-            }
-            (_, Some((index, offset))) => format!("offset {offset} of {}", name(index)),
-            (_, None) => format!("address {address:#x}"),
+        let name = self
+            .session
+            .legend
+            .objects
+            .get(index)
+            .map_or("an SVM allocation", |it| &it.description);
+        let place = match self.session.extent(index).size {
+            Some(_) => format!("offset {} of {name}", offset as i64),
+            None if index == UNKNOWN as usize => format!("address {address:#x}"),
+            None => format!("address {address:#x} through {name}"),
         };
         format!("{} {} at {place}", verb(touch), bytes(self.length(touch, item)))
     }
@@ -142,7 +148,7 @@ impl Handler<'_> {
         if length == 0 || !self.session.legend.checks.bounds {
             return;
         }
-        let size = self.extent(self.tile.value(OBJECT, item) as usize).size;
+        let size = self.session.extent(self.tile.value(OBJECT, item) as usize).size;
         let rule = match size {
             None if offset >= UNKNOWN_SIZE => Rule::NullPointer,
             None => Rule::Misaligned,

@@ -1,5 +1,6 @@
 //! The checking of one launch.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cloison_ir::Space;
@@ -7,11 +8,13 @@ use cloison_ir::Space;
 use super::report::Reports;
 use super::shadow::Shadow;
 use super::{State, Worker, Written};
-use crate::legend::{Kind, Legend, UNKNOWN_SIZE, UNKNOWN_START};
+use crate::legend::{Kind, Legend, UNKNOWN, UNKNOWN_SIZE, UNKNOWN_START};
 use crate::{Finding, Memory};
 
 /// An object, as this launch has it.
 pub struct Extent {
+    /// Of a buffer or an SVM allocation.
+    address: Option<u64>,
     /// `None` if the pointer is to nothing that is known.
     pub size: Option<u64>,
     /// The sizes that may be read and written.
@@ -22,74 +25,106 @@ pub struct Extent {
     pub written: Option<(Arc<Written>, u64)>,
 }
 
-pub static UNKNOWN_EXTENT: Extent =
-    Extent { size: None, limits: [UNKNOWN_SIZE; 2], is_local: false, shadow: None, written: None };
+static UNKNOWN_EXTENT: Extent = Extent::open(None, None);
+
+impl Extent {
+    const fn open(address: Option<u64>, size: Option<u64>) -> Self {
+        let limit = if let Some(size) = size { size } else { UNKNOWN_SIZE };
+        Self { address, size, limits: [limit; 2], is_local: false, shadow: None, written: None }
+    }
+
+    fn of(legend: &Legend, index: usize, memory: Option<&Memory>) -> Self {
+        let object = &legend.objects[index];
+        let is_local = object.space == Space::Local;
+        let (mut extent, allowed) = match (object.kind, memory) {
+            (Kind::Sized(size), _) => {
+                (Self::open(None, Some(size)), [true, object.space != Space::Constant])
+            }
+            (_, None) => return Self::open(None, None),
+            (_, Some(it)) => {
+                let allowed = [it.readable, it.writable].map(|it| it || !legend.checks.bounds);
+                (Self::open(Some(it.address).filter(|_| !is_local), Some(it.size)), allowed)
+            }
+        };
+        extent.limits = [0, 1].map(|index| extent.limits[index] * u64::from(allowed[index]));
+        if let Some(Memory { written: Some((written, start)), size, .. }) =
+            memory.filter(|_| object.escapes)
+        {
+            written.mark(*start..start + size);
+        }
+        Self { is_local, written: memory.and_then(|it| it.written.clone()), ..extent }
+    }
+
+    fn range(&self) -> Option<Range<u64>> {
+        Some(self.address?..self.address? + self.size?)
+    }
+}
 
 pub struct Session {
     pub(super) legend: Arc<Legend>,
-    /// For each argument. Local memory has only a size.
-    pub(super) memory: Vec<Option<Memory>>,
-    pub(super) extents: Vec<Extent>,
+    /// For each of the legend's objects, and then for each SVM allocation that a lost pointer may be in.
+    extents: Vec<Extent>,
     pub(super) shadows: Vec<Shadow>,
+    /// See [`crate::legend::Event::Lookup`]. The first row is for unknown memory, and then come the
+    /// arguments and, in order of address, the SVM allocations.
+    table: Vec<[u64; 4]>,
+    first_allocation: usize,
     /// Of the threads that are between work-groups.
-    #[allow(clippy::vec_box, reason = "workers take them away")]
-    states: Mutex<Vec<Box<State>>>,
+    states: Mutex<Vec<State>>,
 }
 
 impl Session {
-    /// `memory` is what [`Legend::suits`].
-    pub fn new(legend: Arc<Legend>, memory: Vec<Option<Memory>>) -> Self {
-        let extent = |index: usize| {
-            let (object, own) =
-                (&legend.objects[index], memory.get(index).and_then(Option::as_ref));
-            let (size, allowed) = match (object.kind, own) {
-                (Kind::Sized(size), _) => (Some(size), [true, object.space != Space::Constant]),
-                (_, Some(own)) if legend.checks.bounds => {
-                    (Some(own.size), [own.readable, own.writable])
-                }
-                _ => (own.map(|it| it.size), [true; 2]),
+    /// `memory` is what [`Legend::suits`]. `allocations` lists the context's SVM, in order of address.
+    pub fn new(
+        legend: Arc<Legend>,
+        memory: &[Option<Memory>],
+        allocations: impl FnOnce() -> Vec<Range<u64>>,
+    ) -> Self {
+        let extent = |index| Extent::of(&legend, index, memory.get(index).and_then(Option::as_ref));
+        let mut extents: Vec<_> = (0..legend.objects.len()).map(extent).collect();
+        let mut table = vec![[UNKNOWN_START, UNKNOWN_SIZE, UNKNOWN_SIZE, UNKNOWN.into()]];
+        let mut first_allocation = table.len();
+        if legend.loses_pointers {
+            first_allocation += extents.iter().filter(|it| it.address.is_some()).count();
+            extents.extend(
+                allocations()
+                    .iter()
+                    .map(|it| Extent::open(Some(it.start), Some(it.end - it.start))),
+            );
+            let row = |(it, number): (&Extent, u64)| {
+                Some([it.address?, it.limits[0], it.limits[1], number])
             };
-            let limits =
-                allowed.map(|is_allowed| if is_allowed { size.unwrap_or(UNKNOWN_SIZE) } else { 0 });
-            let written = own.and_then(|it| it.written.clone());
-            if let Some(((written, start), size)) =
-                written.as_ref().zip(size).filter(|_| object.escapes)
-            {
-                written.mark(*start..start + size);
-            }
-            Extent { size, limits, is_local: object.space == Space::Local, shadow: None, written }
-        };
-        let extents = (0..legend.objects.len()).map(extent).collect();
-        let mut session =
-            Self { legend, memory, extents, shadows: Vec::new(), states: Mutex::default() };
+            table.extend(extents.iter().zip(0..).filter_map(row));
+        }
+        let (shadows, states) = Default::default();
+        let mut session = Self { legend, extents, shadows, table, first_allocation, states };
         if session.legend.checks.races {
             session.make_shadows();
         }
         session
     }
 
-    /// Arguments that overlap share one.
+    /// Memory that overlaps shares one.
     fn make_shadows(&mut self) {
-        let mut arguments = Vec::new();
-        for (index, (object, treatment)) in
-            self.legend.objects.iter().zip(&self.legend.treatments).enumerate()
-        {
-            match (object.kind, self.memory.get(index).and_then(Option::as_ref)) {
-                _ if object.space == Space::Local
-                    || !treatment.reads_may_race && !treatment.watches_writes => {}
-                (Kind::Sized(size), _) => {
-                    self.extents[index].shadow = Some((self.shadows.len(), 0));
+        let mut ranges = Vec::new();
+        for (index, extent) in self.extents.iter_mut().enumerate() {
+            let treatment = self.legend.treatments.get(index);
+            let is_watched = treatment.is_none_or(|it| it.reads_may_race || it.watches_writes);
+            match (extent.range(), extent.size) {
+                (Some(range), _) if is_watched || self.legend.loses_pointers => {
+                    ranges.push((range.start, range.end, index))
+                }
+                (None, Some(size)) if is_watched && !extent.is_local => {
+                    extent.shadow = Some((self.shadows.len(), 0));
                     self.shadows.push(Shadow::new(size));
                 }
-                (_, own) => {
-                    arguments.extend(own.map(|it| (it.address, it.address + it.size, index)))
-                }
+                _ => {}
             }
         }
-        arguments.sort_unstable();
-        let mut arguments = arguments.into_iter().peekable();
-        while let Some(&(start, mut end, _)) = arguments.peek() {
-            while let Some((own_start, own_end, index)) = arguments.next_if(|it| it.0 <= end) {
+        ranges.sort_unstable();
+        let mut ranges = ranges.into_iter().peekable();
+        while let Some(&(start, mut end, _)) = ranges.peek() {
+            while let Some((own_start, own_end, index)) = ranges.next_if(|it| it.0 <= end) {
                 self.extents[index].shadow = Some((self.shadows.len(), own_start - start));
                 end = end.max(own_end);
             }
@@ -97,42 +132,41 @@ impl Session {
         }
     }
 
-    /// The values of the kernel's hidden arguments, which follow its own.
-    pub fn arguments(&self) -> impl Iterator<Item = u64> {
-        let objects = self.legend.objects.iter().zip(&self.memory).zip(&self.extents);
-        objects.filter(|((object, _), _)| object.kind == Kind::Pointer).flat_map(
-            |((_, memory), extent)| {
-                let [readable, writable] = extent.limits;
-                [memory.as_ref().map_or(UNKNOWN_START, |it| it.address), readable, writable]
-            },
-        )
+    #[inline]
+    pub(super) fn extent(&self, object: usize) -> &Extent {
+        self.extents.get(object).unwrap_or(&UNKNOWN_EXTENT)
     }
 
-    /// The argument whose buffer holds these bytes, and their offset in it.
-    pub(super) fn find(&self, address: u64, length: u64) -> Option<(usize, u64)> {
-        self.memory.iter().enumerate().find_map(|(index, memory)| {
-            let memory = memory.as_ref().filter(|_| !self.extents[index].is_local)?;
-            let offset = address.checked_sub(memory.address)?;
-            (offset.checked_add(length)? <= memory.size).then_some((index, offset))
-        })
+    /// The values of the kernel's hidden arguments, which follow its own.
+    pub fn arguments(&self) -> impl Iterator<Item = u64> {
+        let objects = self.legend.objects.iter().zip(&self.extents);
+        let pointers = objects.filter(|(object, _)| object.kind == Kind::Pointer);
+        let bounds = pointers
+            .flat_map(|(_, it)| [it.address.unwrap_or(UNKNOWN_START), it.limits[0], it.limits[1]]);
+        bounds.chain([self.table.as_ptr().expose_provenance() as u64])
+    }
+
+    /// The table's row for the object that `address` is in or at the end of, if there is no doubt.
+    pub(super) fn row_of(&self, address: u64) -> u32 {
+        let (first, rows) = (self.first_allocation, &self.table);
+        let above = first + rows[first..].partition_point(|row| row[0] <= address);
+        let holds = |&row: &usize| {
+            self.extents[rows[row][3] as usize]
+                .range()
+                .is_some_and(|it| (it.start..=it.end).contains(&address))
+        };
+        let mut found = (1..first).chain(above.saturating_sub(2).max(first)..above).filter(holds);
+        let row = found.next().unwrap_or(0);
+        if found.all(|other| rows[other][..3] == rows[row][..3]) { row as u32 } else { 0 }
     }
 
     /// For one thread, over whole work-groups.
     pub fn worker(&self) -> Worker<'_> {
-        Worker { session: self, state: None }
+        Worker { session: self, state: None, spans: Default::default(), values: Vec::new() }
     }
 
-    #[allow(clippy::vec_box, reason = "as the field")]
-    fn states(&self) -> MutexGuard<'_, Vec<Box<State>>> {
+    pub(super) fn states(&self) -> MutexGuard<'_, Vec<State>> {
         self.states.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn take_state(&self) -> Box<State> {
-        self.states().pop().unwrap_or_default()
-    }
-
-    pub(super) fn return_state(&self, state: Box<State>) {
-        self.states().push(state);
     }
 
     /// In the order of the source. Call this once, when every work-group has run.

@@ -29,7 +29,13 @@ pub struct Piece<'a> {
     pub start: u64,
     pub visit: Visit,
     bytes: u64,
-    page: MutexGuard<'a, Page>,
+    page: &'a mut Page,
+}
+
+/// Keeps other threads out of the page that it has used last.
+pub struct Pages<'a> {
+    shadow: &'a Shadow,
+    held: Option<(u64, MutexGuard<'a, Page>)>,
 }
 
 impl Shadow {
@@ -38,36 +44,9 @@ impl Shadow {
         Self { size, chunks: (0..chunks).map(|_| OnceLock::new()).collect() }
     }
 
-    /// Each piece keeps other threads out of its page until it is dropped.
     #[inline]
-    pub fn for_each_piece(&self, visit: Visit, mut each: impl FnMut(Piece)) {
-        let (mut offset, mut who) = (visit.offset, visit.who);
-        // The bytes left of a work-item's access that began in an earlier page.
-        let mut rest = 0;
-        while offset < visit.end() {
-            let (left, room) = (visit.end() - offset, PAGE - offset % PAGE);
-            let (length, size) = match rest {
-                0 if left <= room => (left, visit.size),
-                0 if visit.size <= room => (room - room % visit.size, visit.size),
-                _ => {
-                    let own = if rest == 0 { visit.size } else { rest };
-                    rest = own.saturating_sub(room);
-                    (own - rest, own - rest)
-                }
-            };
-            let start = offset - offset % PAGE;
-            let visit = Visit { offset: offset - start, length, size, who, ..visit };
-            each(Piece {
-                start,
-                visit,
-                bytes: PAGE.min(self.size - start),
-                page: self.lock(start),
-            });
-            offset += length;
-            if rest == 0 && length < left {
-                who = who.wrapping_add((length / size) as u32);
-            }
-        }
+    pub fn pages(&self) -> Pages<'_> {
+        Pages { shadow: self, held: None }
     }
 
     #[inline]
@@ -87,6 +66,45 @@ impl Shadow {
             Page::Cells(cells) => size_of_val(page) + size_of::<Cells>() + cells.footprint(),
         };
         self.chunks.iter().filter_map(OnceLock::get).flatten().map(of_page).sum()
+    }
+}
+
+impl Pages<'_> {
+    #[inline]
+    pub fn for_each_piece(&mut self, visit: Visit, mut each: impl FnMut(Piece)) {
+        let (mut offset, mut who) = (visit.offset, visit.who);
+        // The bytes left of a work-item's access that began in an earlier page.
+        let mut rest = 0;
+        while offset < visit.end() {
+            let (left, room) = (visit.end() - offset, PAGE - offset % PAGE);
+            let (length, size) = match rest {
+                0 if left <= room => (left, visit.size),
+                0 if visit.size <= room => (room - room % visit.size, visit.size),
+                _ => {
+                    let own = if rest == 0 { visit.size } else { rest };
+                    rest = own.saturating_sub(room);
+                    (own - rest, own - rest)
+                }
+            };
+            let start = offset - offset % PAGE;
+            let visit = Visit { offset: offset - start, length, size, who, ..visit };
+            each(Piece {
+                start,
+                visit,
+                bytes: PAGE.min(self.shadow.size - start),
+                page: self.hold(start),
+            });
+            offset += length;
+            if rest == 0 && length < left {
+                who = who.wrapping_add((length / size) as u32);
+            }
+        }
+    }
+
+    #[inline]
+    fn hold(&mut self, start: u64) -> &mut Page {
+        self.held.take_if(|held| held.0 != start);
+        &mut self.held.get_or_insert_with(|| (start, self.shadow.lock(start))).1
     }
 }
 

@@ -38,7 +38,7 @@ impl Referee for Groups {
 
 fn racers(shadow: &Shadow, visit: Visit) -> BTreeSet<u32> {
     let mut referee = Groups { round: visit.round, racers: BTreeSet::new() };
-    shadow.for_each_piece(visit, |mut piece| piece.record(&mut referee));
+    shadow.pages().for_each_piece(visit, |mut piece| piece.record(&mut referee));
     referee.racers
 }
 

@@ -3,6 +3,11 @@
 use cloison_ir::abi::Launch;
 use cloison_ir::hook::{Form, Indices, Layout, MAX_OPERANDS, MAX_ROWS, Operand};
 
+use super::spans::Span;
+
+/// Work-items in a row.
+pub const MAX_SPAN: usize = 64;
+
 /// Global ids, less the global offset.
 pub type Ids = [u64; 3];
 
@@ -96,6 +101,53 @@ impl Tile<'_> {
             Indices::Signed64 => i64::from_ne_bytes(list.as_chunks().0[at]),
         };
         base.wrapping_add_signed(index.wrapping_mul(*step))
+    }
+
+    /// The value in each work-item of a row, active or not.
+    #[inline]
+    pub fn row_values(&self, operand: usize, row: usize) -> [u64; MAX_SPAN] {
+        let (form, Operand { step, bases, list }) = (self.form(operand), &self.operands[operand]);
+        let (mut values, span) =
+            ([bases[if form.by_row { row } else { 0 }]; MAX_SPAN], self.layout.span.into());
+        let advance = |(value, index): (&mut u64, i64)| {
+            *value = value.wrapping_add_signed(index.wrapping_mul(*step))
+        };
+        let own = values[..span].iter_mut();
+        let (words, longs) =
+            (list.as_chunks().0[row * span..].iter(), list.as_chunks().0[row * span..].iter());
+        match form.indices {
+            Indices::None => {}
+            Indices::Column => own.zip(0..).for_each(advance),
+            Indices::Signed32 => {
+                own.zip(words.map(|&it| i32::from_ne_bytes(it).into())).for_each(advance)
+            }
+            Indices::Unsigned32 => {
+                own.zip(words.map(|&it| u32::from_ne_bytes(it).into())).for_each(advance)
+            }
+            Indices::Signed64 => own.zip(longs.map(|&it| i64::from_ne_bytes(it))).for_each(advance),
+        }
+        values
+    }
+
+    /// True only if an `i32` is zero in every work-item.
+    #[inline]
+    pub fn is_zero(&self, operand: usize) -> bool {
+        let (form, Operand { bases, list, .. }) = (self.form(operand), &self.operands[operand]);
+        let rows = if form.by_row { self.rows() } else { 0..1 };
+        let listed = match form.indices {
+            Indices::None => 0,
+            Indices::Signed32 => 4 * self.layout.items(),
+            _ => return false,
+        };
+        bases[rows].iter().all(|&base| base == 0)
+            && list[..listed].iter().fold(0, |all, byte| all | byte) == 0
+    }
+
+    /// A span's part of the values of all work-items, if there are any.
+    #[inline]
+    pub fn values_of<'v>(&self, span: &Span, values: &'v [u8]) -> &'v [u8] {
+        let start = self.index(span.item) * span.size as usize;
+        values.get(start..start + span.length() as usize).unwrap_or_default()
     }
 
     /// The value in the first active work-item.

@@ -68,10 +68,10 @@ impl Finder<'_> {
         for &block in self.structure.blocks(id) {
             for &inst in &self.func.blocks[block].insts {
                 let Inst { op, ty, ref args, .. } = self.func.values[inst];
-                let (access, ty, writes) = match op {
-                    Op::Load(access) if !access.volatile => (access, ty, false),
-                    Op::Store(access) if !access.volatile => (access, self.func.ty(args[1]), true),
-                    _ if op.has_effect() => return None,
+                let (access, ty, writes) = match (op.as_load(), op.as_store()) {
+                    (Some(access), _) if !access.volatile => (access, ty, false),
+                    (_, Some(access)) if !access.volatile => (access, self.func.ty(args[1]), true),
+                    _ if op.has_effect() && !op.only_observes() => return None,
                     _ => continue,
                 };
                 touches.push(Touch { inst, block, pointer: args[0], ty, access, writes });
@@ -96,6 +96,20 @@ impl Finder<'_> {
             && header.insts.iter().all(|&inst| !self.func.op(inst).has_effect())
     }
 
+    /// A guard may report, so it moves only if it is sure to be met with the same operands.
+    fn may_move_guards(&self, id: LoopId, touches: &[Touch]) -> bool {
+        let is_invariant =
+            |&value: &Value| self.home[value].is_none_or(|it| !self.structure.contains(id, it));
+        let is_movable = |touch: &Touch| {
+            let inst = &self.func.values[touch.inst];
+            inst.guard().is_some_and(|guard| self.func.as_const(guard.end) != Some(0))
+                && inst.args[1 + usize::from(touch.writes)..].iter().all(is_invariant)
+                && self.structure.dominators.dominates(touch.block, self.structure.latch(id))
+        };
+        touches.iter().all(|touch| self.func.values[touch.inst].guard().is_none())
+            || !touches[0].writes && touches.iter().all(is_movable)
+    }
+
     fn cells(&self, id: LoopId) -> Vec<Cell> {
         let touches = self.touches(id).unwrap_or_default();
         let (header, latch) = (self.structure.loops[id].header, self.structure.latch(id));
@@ -118,7 +132,7 @@ impl Finder<'_> {
             };
             let is_safe = !writes && first.block == header
                 || own.iter().any(always_runs) && self.is_counted(id);
-            if is_alone && is_safe {
+            if is_alone && is_safe && self.may_move_guards(id, &own) {
                 cells.push(Cell { touches: own });
             }
         }
@@ -163,8 +177,10 @@ pub fn keep_in_registers(func: &mut Function, distinct_params: bool) -> bool {
     });
     rewrite(func, |b, inst| {
         let var = (*vars.get(inst)?)?;
-        let Some(&stored) = b.func.values[inst].args.get(1) else { return Some(b.get(var)) };
-        b.set(var, stored);
+        if b.func.op(inst).as_load().is_some() {
+            return Some(b.get(var));
+        }
+        b.set(var, b.func.values[inst].args[1]);
         Some(inst)
     });
     ssa::construct(func);
@@ -181,9 +197,11 @@ fn surround(b: &mut Builder, structure: &Structure, id: LoopId, cells: &[Cell], 
         for (cell, &var) in
             cells.iter().zip(vars).filter(|(cell, _)| in_header(cell) == from_header)
         {
-            let Touch { inst, pointer, ty, access, .. } = cell.touches[0];
-            b.loc = b.func.values[inst].loc;
-            let value = b.load(ty, pointer, access);
+            let Touch { inst, pointer, ty, access, writes, .. } = cell.touches[0];
+            let first = b.func.values[inst].clone();
+            b.loc = first.loc;
+            let value =
+                if writes { b.load(ty, pointer, access) } else { b.func.append(b.block, first) };
             b.set(var, value);
         }
     };
@@ -212,9 +230,11 @@ fn surround(b: &mut Builder, structure: &Structure, id: LoopId, cells: &[Cell], 
         let behind = b.new_block();
         b.switch_to(behind);
         if_then(b, runs, std::mem::replace(&mut edges[exit], behind.into()), |b| {
-            for (cell, &var) in cells.iter().zip(vars).filter(|(cell, _)| is_written(cell)) {
-                let value = b.get(var);
-                b.store(cell.touches[0].pointer, value, cell.touches[0].access);
+            for (cell, &var) in cells.iter().zip(vars) {
+                let Some(touch) = cell.touches.iter().find(|touch| touch.writes) else { continue };
+                let mut store = b.func.values[touch.inst].clone();
+                store.args[1] = b.get(var);
+                b.func.append(b.block, store);
             }
         });
         b.func.blocks[header].terminator = Terminator::Branch(condition, edges);

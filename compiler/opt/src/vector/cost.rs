@@ -3,7 +3,7 @@
 //! Each loop body takes the longer of its throughput and its chain of dependent instructions, so
 //! more vectors side by side pay until the units are busy or the registers run out.
 
-use cloison_ir::{Arena, BinOp, Block, CastOp, Hook, Op, Scalar, Space, Type, UnOp, Value};
+use cloison_ir::{Arena, BinOp, Block, CastOp, Op, Scalar, Space, Type, UnOp, Value};
 
 use super::emit::Pattern;
 use super::{Body, Divergence, Setting, Shape, Tile};
@@ -340,11 +340,17 @@ impl Estimate<'_> {
             Op::GuardedStore(_) if func.as_const(inst.args[3]) == Some(0) => return RUNTIME_CALL,
             Op::GuardedLoad(access) | Op::GuardedStore(access) => {
                 let data = if inst.ty.is_void() { inst.args[1] } else { value };
-                let tests = self.copies(self.shape(inst.args[0]), Type::PTR).0;
+                let address = self.shape(inst.args[0]);
+                let each = match (self.tile.lanes, address.is_varying() || is_masked) {
+                    (1, _) => 0.5,
+                    (_, false) => 1.0,
+                    (_, true) => 4.0,
+                };
+                let tests = each * self.copies(address, Type::PTR).0;
                 return tests + self.access(inst.args[0], data, access.space, is_masked, is_loop);
             }
-            Op::Hook(Hook::Alarm) => return 0.5 * self.copies(self.shape(inst.args[0]), inst.ty).0,
-            Op::Hook(_) => return RUNTIME_CALL,
+            Op::Hook(_) if func.as_const(inst.args[0]) == Some(1) => return RUNTIME_CALL,
+            Op::Hook(_) => return 0.5 * self.copies(self.shape(inst.args[0]), inst.ty).0,
             Op::Extract(_) | Op::Build if self.tile.lanes > 1 => 0.0,
             Op::Build => lanes * 0.5,
             // These mostly vanish into addressing.

@@ -4,18 +4,12 @@
 use cloison_ir::*;
 
 use super::address::Addresses;
+use super::exact::Exact;
 use super::{Emitter, Parts, Wide};
-use crate::fold::operands;
 use crate::vector::shape::AlongX;
 
 /// A tile that spreads further than this fits in no object.
 const MAX_STRIDE: u64 = 1 << 48;
-
-/// The addresses that have been tested, which the access must use and no others.
-pub struct Pinned {
-    pub pointer: Value,
-    pub parts: Vec<Addresses>,
-}
 
 impl Emitter<'_> {
     pub(super) fn guarded(&mut self, value: Value) -> Wide {
@@ -38,7 +32,7 @@ impl Emitter<'_> {
             };
             let join = self.b.new_block();
             self.b.jump(Edge::new(join, &all(&fields)));
-            self.switch_to(doubt);
+            self.enter_doubt(doubt);
             let judged = self.load_by_runtime(value, guard);
             self.b.jump(Edge::new(join, &all(&judged)));
             self.switch_to(join);
@@ -52,16 +46,27 @@ impl Emitter<'_> {
 
     fn guarded_store(&mut self, value: Value, guard: Guard) -> Wide {
         let inst = self.inst(value);
-        if self.body.func.as_const(guard.end) == Some(0) {
+        let doubt = if self.body.func.as_const(guard.end) == Some(0) {
+            let exact = self.exact_addresses(guard.pointer);
+            let doubt = exact.is_torn.map(|is_torn| {
+                let [doubt, whole] = [self.b.new_block(), self.b.new_block()];
+                self.b.func.blocks[doubt].cold = true;
+                self.b.branch(is_torn, doubt, whole);
+                self.switch_to(whole);
+                doubt
+            });
+            self.pinned = Some(exact);
             self.store_by_runtime(inst, guard);
-            return Wide::default();
-        }
-        let doubt = self.test(value, guard);
-        self.store(inst, guard.access);
+            doubt
+        } else {
+            let doubt = self.test(value, guard);
+            self.store(inst, guard.access);
+            doubt
+        };
         if let Some(doubt) = doubt {
             let join = self.b.new_block();
             self.b.jump(join);
-            self.switch_to(doubt);
+            self.enter_doubt(doubt);
             self.store_by_runtime(inst, guard);
             self.b.jump(join);
             self.switch_to(join);
@@ -69,12 +74,25 @@ impl Emitter<'_> {
         Wide::default()
     }
 
+    fn enter_doubt(&mut self, doubt: Block) {
+        self.switch_to(doubt);
+        if let Some(Exact { pointer, is_torn: Some(_), .. }) = self.pinned {
+            self.pinned = Some(self.listed_addresses(pointer));
+        }
+    }
+
     /// Goes on if the access is sound. Gives the block for when it may not be, unless that is a bet.
     fn test(&mut self, value: Value, guard: Guard) -> Option<Block> {
         let retry = self.place.retry.filter(|_| self.divergence.bets[value].is_some());
         let (sound, doubt) = (self.b.new_block(), retry.unwrap_or_else(|| self.b.new_block()));
         self.b.func.blocks[doubt].cold = true;
-        let parts = self.exact_addresses(guard.pointer);
+        let exact = self.exact_addresses(guard.pointer);
+        let parts = &exact.parts;
+        if let Some(is_torn) = exact.is_torn {
+            let whole = self.b.new_block();
+            self.b.branch(is_torn, doubt, whole);
+            self.switch_to(whole);
+        }
         let is_shared = |value| self.shape(value).x == AlongX::Uniform;
         let has_one_object = is_shared(guard.start) && is_shared(guard.end);
         let is_regular = |stride: &i64| {
@@ -125,7 +143,7 @@ impl Emitter<'_> {
         let passes = self.all_of(&tests);
         self.b.branch(passes, sound, doubt);
         self.switch_to(sound);
-        self.pinned = Some(Pinned { pointer: guard.pointer, parts });
+        self.pinned = Some(exact);
         retry.is_none().then_some(doubt)
     }
 
@@ -262,46 +280,5 @@ impl Emitter<'_> {
         let [is_above, is_below] =
             [(indices, below), (above, indices)].map(|(a, b)| self.b.icmp(IntCond::Sgt, a, b));
         self.b.binary(BinOp::And, is_above, is_below)
-    }
-
-    /// The addresses of each vector, without the short cuts that are right only within bounds.
-    pub(super) fn exact_addresses(&mut self, pointer: Value) -> Vec<Addresses> {
-        let parts = 0..self.tile.parts();
-        let Some(stride) = self.shape(pointer).stride() else {
-            let of_part = |part| match self.tile.lanes {
-                1 => self.listed(pointer, part),
-                _ => self.varying_addresses(pointer, part, true),
-            };
-            return parts.map(of_part).collect();
-        };
-        let firsts: Parts = (0..self.tile.rows).map(|row| self.exact_first(pointer, row)).collect();
-        let of_part = |part| {
-            let distance = stride.wrapping_mul(self.first_lane(part));
-            Addresses::Strided(self.advance(firsts[part / self.tile.across], distance), stride)
-        };
-        parts.map(of_part).collect()
-    }
-
-    /// The whole of an unsigned index counts, unless its work-item is off and it may have wrapped.
-    fn exact_first(&mut self, pointer: Value, row: usize) -> Value {
-        let (mut steps, mut from) = (Parts::new(), pointer);
-        while let Some([inner, bytes]) = operands(&self.body.func, from, Op::PtrAdd)
-            && self.shape(from).x != AlongX::Uniform
-        {
-            steps.push(bytes);
-            from = inner;
-        }
-        let usual = self.base(pointer, row);
-        if !steps.iter().any(|&bytes| self.is_cut_short(bytes)) {
-            return usual;
-        }
-        let mut exact = self.base(from, row);
-        for &bytes in steps.iter().rev() {
-            let bytes = self.base(bytes, row);
-            exact = self.b.ptr_add(exact, bytes);
-        }
-        let Some(mask) = &self.mask else { return exact };
-        let is_active = self.b.extract(mask[row * self.tile.across], 0);
-        self.b.select(is_active, exact, usual)
     }
 }

@@ -56,7 +56,7 @@ impl Emitter<'_> {
         all
     }
 
-    pub(super) fn hook(&mut self, value: Value, hook: Hook) -> Wide {
+    pub(super) fn hook(&mut self, value: Value) -> Wide {
         let inst = self.inst(value);
         let (wanted, site, details) = (inst.args[0], inst.args[1], &inst.args[2..]);
         if self.body.func.as_const(wanted) == Some(1) {
@@ -82,7 +82,7 @@ impl Emitter<'_> {
             types.resize(bases + vectors, self.widen(inst.ty));
             let zeros: Parts = types.iter().map(|&ty| self.b.constant(ty, 0)).collect();
             self.b.branch(anybody, call, Edge::new(join, &zeros));
-            self.b.func.blocks[call].cold = hook == Hook::Alarm;
+            self.b.func.blocks[call].cold = true;
             self.switch_to(call);
             self.call_runtime(site, None, details, Type::VOID);
             let answers = self.answers(value);
@@ -181,7 +181,7 @@ impl Emitter<'_> {
         let (shape, ty) = (self.shape(value), self.inst(value).ty);
         let parts = match (&self.pinned, shape.exact_stride()) {
             (Some(pinned), _) if pinned.pointer == value => pinned.parts.clone(),
-            _ if ty == Type::PTR && shape.x != AlongX::Uniform => self.exact_addresses(value),
+            _ if ty == Type::PTR && shape.x != AlongX::Uniform => self.exact_addresses(value).parts,
             (_, Some(stride)) => (0..self.tile.parts())
                 .map(|part| Addresses::Strided(self.base(value, part / self.tile.across), stride))
                 .collect(),
@@ -222,14 +222,5 @@ impl Emitter<'_> {
             self.put(at + offset_of!(Operand, bases) + 8 * row, base);
         }
         Form { indices, by_row: bases.len() > 1 }
-    }
-
-    /// An `i32`, an `i64` or a pointer, as indices from zero.
-    pub(super) fn listed(&mut self, value: Value, part: usize) -> Addresses {
-        let mut indices = self.vector(value, part);
-        if self.inst(value).ty == Type::PTR {
-            indices = self.b.cast(CastOp::Bitcast, self.widen(Type::I64), indices);
-        }
-        Addresses::Indexed { base: self.b.constant(Type::PTR, 0), indices, scale: 1 }
     }
 }

@@ -3,6 +3,7 @@
 mod address;
 mod bets;
 mod control;
+mod exact;
 mod guard;
 mod hook;
 mod memory;
@@ -13,7 +14,7 @@ use cloison_ir::*;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::guard::Pinned;
+use self::exact::Exact;
 pub use self::hook::Runtime;
 pub use self::memory::Pattern;
 use super::shape::Trust;
@@ -68,7 +69,7 @@ struct Emitter<'a> {
     /// Holds if every bet since the last check has been won.
     unchecked: Option<Value>,
     /// During a guarded access.
-    pinned: Option<Pinned>,
+    pinned: Option<Exact>,
     remarks: &'a mut Vec<Remark>,
 }
 
@@ -215,7 +216,7 @@ impl<'a> Emitter<'a> {
                 self.keep_fields(value, fields)
             }
             Op::GuardedLoad(_) | Op::GuardedStore(_) => self.guarded(value),
-            Op::Hook(hook) => self.hook(value, hook),
+            Op::Hook(_) => self.hook(value),
             Op::Store(access) => self.store(inst, access),
             Op::SubGroupBallot => self.ballot(inst),
             Op::SubGroupShuffle => self.shuffle(value),

@@ -1,0 +1,166 @@
+//! Judges a tile's accesses, and joins the sound ones into spans, through which memory can be reached.
+
+use std::ptr::{copy_nonoverlapping, with_exposed_provenance, with_exposed_provenance_mut};
+
+use cloison_ir::hook::Form;
+
+use super::session::Session;
+use super::tile::{Item, MAX_SPAN, Tile};
+use crate::legend::Touch;
+use crate::legend::operand::{DETAIL, OBJECT, POINTER, START};
+
+/// Accesses by neighbouring work-items to neighbouring bytes, which all lie within their object.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub item: Item,
+    pub object: usize,
+    pub offset: u64,
+    /// For each work-item.
+    pub size: u64,
+    length: u64,
+    address: u64,
+}
+
+impl Span {
+    #[inline]
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// Each work-item, and how far into the span its bytes lie.
+    pub fn items(&self) -> impl Iterator<Item = (Item, u64)> + use<> {
+        let Item { row, column } = self.item;
+        (column..)
+            .map(move |column| Item { row, column })
+            .zip((0..self.length).step_by(self.size as usize))
+    }
+
+    #[inline]
+    fn address_of(&self, at: u64, length: usize) -> usize {
+        assert!(at <= self.length && length as u64 <= self.length - at);
+        (self.address + at) as usize
+    }
+
+    /// Compares the memory that lies this far into the span.
+    pub fn holds(&self, at: u64, bytes: &[u8]) -> bool {
+        let start: *const u8 = with_exposed_provenance(self.address_of(at, bytes.len()));
+        // SAFETY: the bytes lie in one of the kernel's objects, which outlive the launch.
+        (0..).zip(bytes).all(|(index, &byte)| unsafe { start.add(index).read_volatile() } == byte)
+    }
+
+    #[inline]
+    pub fn write(&self, at: u64, bytes: &[u8]) {
+        let to: *mut u8 = with_exposed_provenance_mut(self.address_of(at, bytes.len()));
+        // SAFETY: the bytes lie in an object that the kernel may write, and not in the frame.
+        unsafe {
+            match <[u8; 4]>::try_from(bytes) {
+                Ok(word) => to.cast::<[u8; 4]>().write(word),
+                Err(_) => copy_nonoverlapping(bytes.as_ptr(), to, bytes.len()),
+            }
+        }
+    }
+
+    pub fn read(&self, at: u64, bytes: &mut [u8]) {
+        let from: *const u8 = with_exposed_provenance(self.address_of(at, bytes.len()));
+        // SAFETY: the bytes lie in one of the kernel's objects, and not in the frame.
+        unsafe { copy_nonoverlapping(from, bytes.as_mut_ptr(), bytes.len()) }
+    }
+}
+
+/// The verdict on one call's accesses, in the order of the work-items.
+#[derive(Default)]
+pub struct Spans {
+    pub sound: Vec<Span>,
+    pub faulty: Vec<Item>,
+}
+
+#[derive(Clone, Copy)]
+struct Bounds {
+    object: usize,
+    start: u64,
+    limit: u64,
+    align: u64,
+}
+
+impl Bounds {
+    #[inline]
+    fn span(self, item: Item, address: u64, size: u64, length: u64) -> Option<Span> {
+        let offset = address.wrapping_sub(self.start);
+        let is_sound =
+            offset & (self.align - 1) == 0 && offset <= self.limit.checked_sub(length)?;
+        is_sound.then_some(Span { item, object: self.object, offset, size, length, address })
+    }
+}
+
+impl Spans {
+    /// Looks at no more than `most` work-items of each row.
+    #[inline]
+    pub fn judge(&mut self, session: &Session, tile: &Tile, touch: Touch, most: usize) {
+        self.sound.clear();
+        self.faulty.clear();
+        let bounds = |item| {
+            let object = tile.value(OBJECT, item) as usize;
+            let limit = session.extent(object).limits[usize::from(touch.writes)];
+            Bounds { object, start: tile.value(START, item), limit, align: touch.align.into() }
+        };
+        let has_one_object = tile.form(START) == Form::SHARED && tile.form(OBJECT) == Form::SHARED;
+        let size = touch.size.filter(|size| has_one_object && size & (touch.align - 1) == 0);
+        if let Some(size) = size.map(u64::from).filter(|_| most >= MAX_SPAN) {
+            let bounds = bounds(Item::default());
+            return tile.rows().for_each(|row| self.judge_row(tile, row, bounds, size));
+        }
+        for item in tile.rows().flat_map(|row| tile.items_of(row).take(most)) {
+            let size = touch.size.map_or_else(|| tile.value(DETAIL, item), u64::from);
+            if size > 0 {
+                self.add(item, bounds(item).span(item, tile.value(POINTER, item), size, size));
+            }
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, item: Item, span: Option<Span>) {
+        match span {
+            Some(span) => self.sound.push(span),
+            None => self.faulty.push(item),
+        }
+    }
+
+    #[inline]
+    fn judge_row(&mut self, tile: &Tile, row: usize, bounds: Bounds, size: u64) {
+        let mut mask = tile.mask(row);
+        let first = tile.value(POINTER, Item { row, column: 0 });
+        let listed =
+            (tile.stride(POINTER) != Some(size as i64)).then(|| tile.row_values(POINTER, row));
+        while mask != 0 {
+            let column = mask.trailing_zeros() as usize;
+            let item = Item { row, column };
+            let active = tile.left_in_row(item).min((mask >> column).trailing_ones() as usize);
+            let (address, count) = match &listed {
+                None => (first.wrapping_add(column as u64 * size), active),
+                Some(all) => {
+                    let pairs = all[column..column + active].windows(2);
+                    (
+                        all[column],
+                        1 + pairs.take_while(|it| it[1] == it[0].wrapping_add(size)).count(),
+                    )
+                }
+            };
+            match bounds.span(item, address, size, count as u64 * size) {
+                Some(span) => self.sound.push(span),
+                None => self.judge_singly(item, address, count, bounds, size),
+            }
+            mask &= u64::MAX.unbounded_shl((column + count) as u32);
+        }
+    }
+
+    #[cold]
+    fn judge_singly(&mut self, first: Item, address: u64, count: usize, bounds: Bounds, size: u64) {
+        for index in 0..count {
+            let item = Item { column: first.column + index, ..first };
+            self.add(
+                item,
+                bounds.span(item, address.wrapping_add(index as u64 * size), size, size),
+            );
+        }
+    }
+}
