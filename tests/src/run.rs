@@ -102,7 +102,7 @@ impl<'a> Run<'a> {
         }
         let text = |file: NamedTempFile| {
             let text = String::from_utf8_lossy(&fs::read(&file).expect("output")).into_owned();
-            if self.sandbox.target() == Target::Windows { text.replace("\r\n", "\n") } else { text }
+            if self.sandbox.target() == Target::Windows { without_wine(&text) } else { text }
         };
         let status = child.wait().expect("the program's status");
         let outcome = Outcome { status, stdout: text(stdout), stderr: text(stderr) };
@@ -125,6 +125,12 @@ impl<'a> Run<'a> {
         assert!(outcome.stderr.is_empty(), "{:?} was not quiet: {outcome}", self.command);
         outcome.stdout
     }
+}
+
+/// With plain line ends, and without what Wine says when a process ends as a thread is starting.
+fn without_wine(text: &str) -> String {
+    let own = text.split_inclusive('\n').filter(|line| !line.starts_with("wine client error:"));
+    own.collect::<String>().replace("\r\n", "\n")
 }
 
 fn wait_at_most(child: &mut Child, limit: Duration) -> bool {

@@ -1,5 +1,3 @@
-use std::os::unix::fs::PermissionsExt;
-
 use cloison_tests::Target::Arm;
 
 use super::*;
@@ -43,17 +41,20 @@ fn linker_with_a_whole_last_page() -> Vec<u8> {
 #[test]
 fn pages_may_have_64_kib() {
     let sandbox = Sandbox::for_target(Arm);
-    let linker = sandbox.write("ld.so", linker_with_a_whole_last_page());
-    fs::set_permissions(&linker, PermissionsExt::from_mode(0o755)).unwrap();
-    let run = |client| sandbox.command(&linker).arg(client).env("QEMU_PAGESIZE", "65536");
-    let (client, binary) =
-        (build(Arm, "compiler/run_kernel.c").finish(), source("compiler/format-1.bin"));
+    sandbox.write("ld.so", linker_with_a_whole_last_page());
+    let run = |file| {
+        let client = build(Arm, file)
+            .arg("-Wno-use-after-free")
+            .arg("-O0")
+            .arg("-Wl,--dynamic-linker=./ld.so");
+        sandbox.command(client.finish()).env("QEMU_PAGESIZE", "65536")
+    };
     for backend in ["cranelift", "llvm"] {
-        let run = run(client.clone()).arg(&binary).args(["global=4", "local=4", "words=4"]);
-        assert_eq!(run.env("CLOISON_BACKEND", backend).succeeds_quietly(), SAMPLE_OUTPUT);
+        let run = run("compiler/run_kernel.c").arg(source("compiler/format-1.bin"));
+        let mut run = run.args(["global=4", "local=4", "words=4"]).env("CLOISON_BACKEND", backend);
+        assert_eq!(run.succeeds_quietly(), SAMPLE_OUTPUT);
     }
-    let faulty =
-        run(faulty_client(Arm, "validation/misuse.c")).args(["copy_host_ptr_into_unmapped", "bad"]);
+    let faulty = run("validation/misuse.c").args(["copy_host_ptr_into_unmapped", "bad"]);
     let outcome = faulty.env("CLOISON_VALIDATE", "1").succeeds();
     assert!(outcome.stderr.contains("error[hostmem/"), "{outcome}");
 }

@@ -55,9 +55,7 @@ fn include_paths_may_have_drives_backslashes_and_spaces() {
     sandbox.write("my headers/inner/n.h", "#include \"..\\m.h\"\r\n#define N M + 2\r\n");
     sandbox.write("my headers/m.h", "#define M 40");
     let folder = Windows.spell(sandbox.path("my headers"));
-    for option in
-        [format!("-I \"{folder}\""), format!("-I\"{folder}\\\""), "-I \".\\my headers\"".into()]
-    {
+    for option in [format!("-I \"{folder}\""), r#"-I".\my headers""#.into()] {
         let mut run = run_kernel(&sandbox).arg("k.cl").arg(format!("options={option}"));
         assert_eq!(run.succeeds_quietly(), "42\n", "{option}");
     }

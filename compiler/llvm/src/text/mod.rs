@@ -26,6 +26,10 @@ const LONGEST_BLOCK: usize = 512;
 /// Aligning a loop's blocks takes time quadratic in their number; `optsize` leaves that out.
 const MANY_BLOCKS: usize = 1000;
 
+/// Hoisting and sharing make values live across all blocks, and liveness then takes quadratic time.
+/// `optnone` leaves those passes out, and keeps the register allocator.
+const TOO_MANY_BLOCKS: usize = 8000;
+
 /// LLVM reports the size of a stack frame only as a warning, above this size.
 const SMALL_FRAME: u32 = 4096;
 
@@ -83,10 +87,14 @@ pub fn module(func: &Function, machine: &Machine, streams: bool) -> Result<Strin
     text += "}\n\n";
     text.extend(writer.declarations);
     let bits = machine.vector_bits();
-    let size = if cfg.order.len() > MANY_BLOCKS { "optsize " } else { "" };
+    let effort = match cfg.order.len() {
+        TOO_MANY_BLOCKS.. => "noinline optnone ",
+        MANY_BLOCKS.. => "optsize ",
+        _ => "",
+    };
     let _ = write!(
         text,
-        "\nattributes #0 = {{ {size}nounwind null_pointer_is_valid \"probe-stack\"=\"{STACK_PROBE}\" \
+        "\nattributes #0 = {{ {effort}nounwind null_pointer_is_valid \"probe-stack\"=\"{STACK_PROBE}\" \
          \"warn-stack-size\"=\"{SMALL_FRAME}\" \"target-features\"=\"{features}\" \
          \"prefer-vector-width\"=\"{bits}\" \"min-legal-vector-width\"=\"{bits}\" }}\n\n\
          !0 = !{{!\"branch_weights\", i32 1, i32 2000}}\n\

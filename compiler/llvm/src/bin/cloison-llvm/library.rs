@@ -147,7 +147,12 @@ impl Library {
         let mut diagnostics = Diagnostics { library: self, stack_size: 0, error: None };
         // SAFETY: the context, which owns the module, is disposed of while `diagnostics` lives.
         let bytes = unsafe {
-            let processor = self.take((self.c.LLVMGetHostCPUName)());
+            let host = format!("target triple = \"{}-", std::env::consts::ARCH);
+            let processor = if request.bytes.starts_with(host.as_bytes()) {
+                self.take((self.c.LLVMGetHostCPUName)())
+            } else {
+                "generic".into()
+            };
             request.bytes.extend(
                 format!("attributes {TUNING_GROUP} = {{ \"tune-cpu\"=\"{processor}\" }}\n").bytes(),
             );
