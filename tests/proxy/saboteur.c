@@ -68,6 +68,15 @@ static cl_int refuse_second(cl_command_queue q, cl_kernel kernel, cl_uint dimens
                                        event);
 }
 
+/* Gives the host's other threads the time to release what is in the wait list. */
+static cl_int slow_write(cl_command_queue q, cl_mem buffer, cl_bool blocking, size_t offset,
+                         size_t size, const void *data, cl_uint count, const cl_event *events,
+                         cl_event *event)
+{
+    usleep(300 * 1000);
+    return real.clEnqueueWriteBuffer(q, buffer, blocking, offset, size, data, count, events, event);
+}
+
 /* Reads seem never to end, although later commands do. */
 static cl_int stale_status(cl_event event, cl_uint name, size_t room, void *out, size_t *size)
 {
@@ -157,6 +166,8 @@ static void sabotage(cl_icd_dispatch *table, const char *fault)
         table->clFinish = (void *)hang;
     if (IS("refuse_second_launch"))
         table->clEnqueueNDRangeKernel = refuse_second;
+    if (IS("slow_write"))
+        table->clEnqueueWriteBuffer = slow_write;
     if (IS("stale_status"))
         table->clGetEventInfo = stale_status;
     if (IS("scribble"))

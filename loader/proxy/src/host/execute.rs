@@ -122,9 +122,8 @@ impl Host {
         self.report_posted_failure(function, &arguments, depends_on_results(call))?;
 
         let queue = cl_command_queue::from_addr(object);
-        if let Some(transfer) = transfer {
-            self.transfers.prepare(self, queue, transfer, &mut arguments)?;
-        }
+        let prepare = |transfer| self.transfers.prepare(self, queue, transfer, &mut arguments);
+        let _gate = transfer.map(prepare).transpose()?;
         // SAFETY: the proxy has made the arguments for this entry point.
         let run = |words: &[u64]| match unsafe { invoke(function, address, words) } {
             Returned::Status(status) => (status, 0),

@@ -62,6 +62,16 @@ impl Milestone {
     }
 }
 
+/// A reference to a gate, which another thread may open and release before its command is enqueued.
+pub struct HeldGate<'a>(&'a Host, cl_event);
+
+impl Drop for HeldGate<'_> {
+    fn drop(&mut self) {
+        // SAFETY: this reference is ours.
+        let _ = unsafe { call_vendor!(self.0.vendor, clReleaseEvent(self.1)) };
+    }
+}
+
 struct Running {
     id: Id,
     number: u64,
@@ -101,27 +111,29 @@ impl Transfers {
         }
     }
 
-    /// Gives the vendor the command's data, or arranges for the command to wait for it.
-    pub fn prepare(
+    /// Gives the vendor the command's data, or arranges for the command to wait for it at a gate.
+    pub fn prepare<'a>(
         &self,
-        host: &Host,
+        host: &'a Host,
         queue: cl_command_queue,
         transfer: &Transfer,
         arguments: &mut Arguments,
-    ) -> ClResult {
+    ) -> ClResult<Option<HeldGate<'a>>> {
         let before = transfer.before.map(|mirror| Copy::to_vendor(host, mirror)).transpose()?;
         if !transfer.gated {
             before.into_iter().for_each(Copy::run);
-            return Ok(());
+            return Ok(None);
         }
         let gate = host.user_event(queue)?;
+        // SAFETY: the event has just been made.
+        unsafe { call_vendor!(host.vendor, clRetainEvent(gate)) }?;
         self.gates.lock().insert(transfer.id, (gate, before));
         let wait_list = arguments.events.as_ref().map_or(&[][..], |(_, events)| events);
         if announce_turn(host, queue, wait_list, transfer.id).is_none() {
             host.notify(&Notice::Upload(transfer.id));
         }
         arguments.add_event(Some(gate));
-        Ok(())
+        Ok(Some(HeldGate(host, gate)))
     }
 
     /// Lets a gated command run, with its data unless it has been refused.
