@@ -42,6 +42,7 @@ pub(crate) fn launch(candidate: &Candidate, settings: &Settings) -> Result<Start
         substitute: rules.substitute.into_iter().collect(),
         start_timeout: settings.probe_timeout.unwrap_or(probe::DEFAULT_LIMIT),
         call_timeout: settings.call_timeout,
+        restart: settings.restart,
     })
 }
 

@@ -344,6 +344,43 @@ static void killed_under_load(void)
     printf("%d\n", rounds_checked);
 }
 
+/* Kills three hosts in turn, and prints what making a context gives after each. */
+static void restarted(void)
+{
+    for (int round = 0; round < 3; round++) {
+        cl_program old = build(source);
+        cl_command_queue old_queue = queue;
+        OK(kill(host_id(), SIGKILL));
+        SOON(messages == round + 1);
+        EQUAL(INFO(cl_bool, clGetDeviceInfo, device, CL_DEVICE_AVAILABLE), CL_FALSE);
+        if (getenv("CHANGE_VENDOR"))
+            setenv("REAL_VENDOR", getenv("CHANGE_VENDOR"), 1);
+
+        cl_int error;
+        context = clCreateContext(NULL, 1, &device, on_message, NULL, &error);
+        printf("%d ", error);
+        if (error)
+            return;
+        cl_device_id listed;
+        OK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &listed, NULL));
+        EQUAL(listed, device);
+        EQUAL(INFO(cl_device_id, clGetContextInfo, context, CL_CONTEXT_DEVICES), device);
+        EQUAL(INFO(cl_platform_id, clGetDeviceInfo, device, CL_DEVICE_PLATFORM), platform);
+        EQUAL(INFO(cl_bool, clGetDeviceInfo, device, CL_DEVICE_AVAILABLE), CL_TRUE);
+
+        queue = MADE(clCreateCommandQueue, context, device, 0);
+        cl_mem buffer = new_buffer();
+        OK(launch(new_kernel(buffer), NULL));
+        OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, BYTES, words, NO_EVENTS));
+        TRUE(holds(words, N, 1));
+
+        EQUAL(clFinish(old_queue), CL_OUT_OF_RESOURCES);
+        EQUAL(INFO(cl_int, clGetProgramBuildInfo, old, device, CL_PROGRAM_BUILD_STATUS),
+              CL_BUILD_ERROR);
+        OK(clReleaseProgram(old) | clReleaseCommandQueue(old_queue));
+    }
+}
+
 #define SCENE(name) {#name, name}
 static const struct {
     const char *name;
@@ -352,8 +389,7 @@ static const struct {
     SCENE(killed),      SCENE(exit_in_build), SCENE(failing_finish), SCENE(refuse_second_launch),
     SCENE(lie),         SCENE(scribble),      SCENE(forked),         SCENE(abandon_host),
     SCENE(libraries),   SCENE(features),      SCENE(stale_status),   SCENE(killed_under_load),
-    SCENE(wild_kernel),
-    SCENE(strings),
+    SCENE(wild_kernel), SCENE(strings),       SCENE(restarted),
 };
 
 int main(int argc, char **argv)

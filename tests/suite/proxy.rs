@@ -33,6 +33,16 @@ fn the_core_api_gives_the_same_results_isolated() {
     assert!(!isolated.stderr.contains("cloison"), "{}", isolated.stderr);
 }
 
+/// The built-in device refuses an event that has been released, where others would read it.
+#[test]
+fn a_write_may_get_its_data_before_the_vendor_has_taken_the_command() {
+    let sandbox = with_saboteur();
+    let run = sandbox.command(Build::program("proxy/core_api.c").finish());
+    let run = run.args(["Saboteur", "late_data"]).env("CLOISON_ISOLATE", "saboteur");
+    let run = run.env("REAL_VENDOR", cloison_tests::dist().join("lib/libcloison_icd.so"));
+    assert_eq!(run.env("FAULT", "slow_write").succeeds().stdout, "late_data: ok\nall passed\n");
+}
+
 #[test]
 fn what_cannot_cross_is_not_advertised() {
     scene(&with_saboteur(), "features", "").succeeds_quietly();
@@ -49,6 +59,18 @@ fn a_dead_host_fails_its_own_work_and_no_other() {
     let message = "the isolated OpenCL vendor saboteur was killed by SIGKILL in clWaitForEvents";
     assert_eq!(outcome.stdout, format!("{message}\n"));
     assert_eq!(outcome.stderr, format!("cloison: {message}; its calls now fail\n"));
+}
+
+#[test]
+fn a_new_context_restarts_a_dead_host_if_that_is_asked_for() {
+    let sandbox = with_saboteur();
+    let run = |restart| scene(&sandbox, "restarted", "").env("CLOISON_RESTART", restart);
+    assert_eq!(run("off").succeeds().stdout, "-5 ");
+    assert_eq!(run("on").succeeds().stdout, "0 0 0 ");
+    let other = cloison_tests::dist().join("lib/libcloison_icd.so");
+    let changed = run("on").env("CHANGE_VENDOR", other).succeeds();
+    assert_eq!(changed.stdout, "-5 ");
+    assert!(changed.stderr.contains("cannot be restarted: its devices have changed"), "{changed}");
 }
 
 #[test]

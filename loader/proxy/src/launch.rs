@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
@@ -12,7 +13,7 @@ use cloison_os::layout;
 use cloison_os::search::LIBRARY_PATH;
 use cloison_os::shared_memory::SharedMemory;
 
-use crate::client::{Connection, Link};
+use crate::client::{Connection, Link, Object, Will};
 use crate::wire::{Control, Notice, VERSION};
 
 #[derive(Clone, Debug)]
@@ -41,6 +42,8 @@ pub struct HostSpec {
     pub substitute: Vec<(String, PathBuf)>,
     pub start_timeout: Duration,
     pub call_timeout: Option<Duration>,
+    /// Whether a new context starts a new host, once this one has died.
+    pub restart: bool,
 }
 
 #[derive(Debug)]
@@ -133,6 +136,10 @@ pub struct Starting {
 impl Starting {
     /// Waits for the vendor, and returns its platforms. They last as long as the process.
     pub fn finish(self) -> Result<Vec<cl_platform_id>, StartError> {
+        Ok(self.connect()?.iter().map(|platform| platform.handle()).collect())
+    }
+
+    pub(crate) fn connect(self) -> Result<Vec<Arc<Object>>, StartError> {
         let Self { spec, helper, channel, control, printed, since } = self;
 
         if wait_for_any(&[&channel], spec.start_timeout.saturating_sub(since.elapsed())).is_none() {
@@ -158,6 +165,10 @@ impl Starting {
         channel.set_read_timeout(None)?;
         channel.set_write_timeout(spec.call_timeout.filter(|limit| !limit.is_zero()))?;
         let link = Link::new(helper, channel, control, spec.call_timeout);
-        Ok(Connection::open(spec.name, link, printed, &platforms)?)
+        let platforms = Connection::open(spec.name.clone(), link, printed, &platforms)?;
+        if spec.restart {
+            Will::make(spec, &platforms);
+        }
+        Ok(platforms)
     }
 }

@@ -96,6 +96,21 @@ fn icd_2_vendors_are_called_through_a_table_of_ours() {
 }
 
 #[test]
+fn a_host_builds_that_table_too() {
+    let hosted = |completeness, scenario| {
+        let vendor = mock("two").define("ICD2", completeness).finish();
+        let sandbox = Sandbox::new().with_vendor("two", vendor);
+        let run = client(&sandbox, scenario).env("CLOISON_ISOLATE", "all");
+        run.env("CLOISON_PROBE", "off").succeeds()
+    };
+    assert_eq!(hosted(1, "list").stdout, "two0@host");
+    assert_eq!(hosted(1, "default_device").stdout, "two0");
+    let half = hosted(2, "list");
+    assert_eq!(half.stdout, "");
+    assert_contains(&half.stderr, &["two", "ICD 2.0 is incomplete"]);
+}
+
+#[test]
 fn extension_functions_are_found_by_suffix_and_by_platform() {
     client(&with_mocks(&["a", "b"]), "extensions").succeeds_quietly();
 }

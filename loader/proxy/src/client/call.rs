@@ -96,8 +96,9 @@ impl Call {
 
     /// Holds the object and returns the host's name for it, unless it is not of this call's host.
     fn hold<H: Handle>(&mut self, handle: H, invalid: cl_int, foreign: cl_int) -> u64 {
-        let failure = match Object::of(handle) {
-            Ok(object) if self.held.first().is_none_or(|it| std::ptr::eq(it.host, object.host)) => {
+        let host = self.held.first().map(|it| it.host);
+        let failure = match Object::of_preferring(handle, host) {
+            Ok(object) if host.is_none_or(|host| std::ptr::eq(host, object.host)) => {
                 return self.held.push_mut(object).remote;
             }
             Ok(_) => foreign,

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use cloison_api::*;
@@ -14,8 +15,9 @@ use parking_lot::{Condvar, Mutex};
 use super::callbacks::Callbacks;
 use super::heap::Heap;
 use super::link::{LOST, Link};
-use super::object::Objects;
+use super::object::{Object, Objects};
 use super::pending::Pending;
+use super::restart::Will;
 use super::svm::Svm;
 use crate::threads::{STACK_BYTES, Worker};
 use crate::wire::{Id, Notice, Reply, Request};
@@ -40,6 +42,8 @@ pub struct Connection {
     /// Whether the application has ever failed a user event, and with it perhaps commands.
     pub(super) has_failed_events: AtomicBool,
     pub(super) directory: Mutex<Option<PathBuf>>,
+    /// Set if the host is to be replaced when it dies.
+    pub(super) will: OnceLock<Will>,
     last_id: AtomicU64,
     /// The host's standard output, and how much of it has been passed on.
     printed: Mutex<(File, u64)>,
@@ -56,7 +60,7 @@ impl Connection {
         link: Link,
         printed: File,
         platforms: &[u64],
-    ) -> io::Result<Vec<cl_platform_id>> {
+    ) -> io::Result<Vec<Arc<Object>>> {
         let this: &Self = Box::leak(Box::new(Self {
             name,
             link,
@@ -68,6 +72,7 @@ impl Connection {
             open_user_events: AtomicUsize::new(0),
             has_failed_events: AtomicBool::new(false),
             directory: Mutex::new(None),
+            will: OnceLock::new(),
             last_id: AtomicU64::new(0),
             printed: Mutex::new((printed, 0)),
             uploader: Worker::new("cloison-upload"),
@@ -77,10 +82,7 @@ impl Connection {
         spawn_quiet("cloison-watch", STACK_BYTES, || {
             drop(cloison_os::panic::catch(|| this.watch()))
         })?;
-        Ok(platforms
-            .iter()
-            .map(|&remote| this.root(HandleKind::Platform, remote, None).handle())
-            .collect())
+        Ok(platforms.iter().map(|&remote| this.root(HandleKind::Platform, remote, None)).collect())
     }
 
     pub(super) fn new_id(&self) -> Id {

@@ -7,8 +7,8 @@ use cloison_api::*;
 use super::call::Call;
 use super::callbacks::Callback;
 use super::connection::Connection;
-use super::info;
 use super::object::{Detail, Object};
+use super::{info, restart};
 use crate::wire::{Fired, Id};
 
 pub struct Context {
@@ -73,11 +73,11 @@ unsafe fn create(
     // SAFETY: the application passes null or a list.
     let list = unsafe { PropertyList::read(properties) };
     let platform_at = |address: isize| Object::of(cl_platform_id::from_addr(address as usize));
-    let platform = list.get(CL_CONTEXT_PLATFORM).map_or(platform, platform_at)?;
+    let platform = restart::revived(list.get(CL_CONTEXT_PLATFORM).map_or(platform, platform_at)?)?;
     let mut translated = Vec::new();
     for (key, value) in list.pairs() {
         let value = match key {
-            CL_CONTEXT_PLATFORM => platform_at(value)?.remote as isize,
+            CL_CONTEXT_PLATFORM => platform_at(value).map(|_| platform.remote as isize)?,
             CL_CONTEXT_INTEROP_USER_SYNC | CL_CONTEXT_MEMORY_INITIALIZE_KHR => value,
             // The others hold pointers into the application, to another API's objects or to code.
             _ => return Err(ClError(CL_INVALID_PROPERTY)),

@@ -155,6 +155,11 @@ impl Link {
         self.give_up(Broken::Corrupt)
     }
 
+    /// Ends a host that is of no use. `fate` reads on from the vendor's name.
+    pub fn dismiss(&self, fate: &str) {
+        self.end(fate.into());
+    }
+
     /// Records how the host ended, now that its socket has.
     pub fn note_end(&self, error: &std::io::Error) {
         let exit = match error.kind() {

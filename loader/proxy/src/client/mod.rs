@@ -20,8 +20,11 @@ mod object;
 mod pending;
 mod program;
 mod read_write;
+mod restart;
 mod svm;
 mod transfer;
 
 pub use connection::Connection;
 pub use link::Link;
+pub use object::Object;
+pub use restart::Will;

@@ -38,6 +38,10 @@ pub struct Object {
     pub parent: Option<Arc<Object>>,
     pub detail: Detail,
     references: Mutex<References>,
+    /// For a platform or a device, its like in the host that has replaced this one.
+    heir: OnceLock<Arc<Object>>,
+    /// For such an heir, the handle that it has taken over.
+    inherited_address: OnceLock<usize>,
 }
 
 enum References {
@@ -129,6 +133,8 @@ impl Object {
             parent,
             detail,
             references: Mutex::new(References::Released),
+            heir: OnceLock::new(),
+            inherited_address: OnceLock::new(),
         });
         object.retain();
         LIVE.write().insert(object.address(), Arc::downgrade(&object));
@@ -144,16 +150,35 @@ impl Object {
     }
 
     pub fn of<H: Handle>(handle: H) -> ClResult<Arc<Self>> {
-        Self::at(handle.addr()).filter(|it| it.kind == H::KIND).ok_or(ClError(H::KIND.invalid()))
+        Self::of_preferring(handle, None)
+    }
+
+    /// What a handle stands for in this host, if it has outlived it, and otherwise in the latest.
+    pub fn of_preferring<H: Handle>(handle: H, host: Option<&Connection>) -> ClResult<Arc<Self>> {
+        let found = Self::at(handle.addr()).filter(|it| it.kind == H::KIND);
+        let mut object = found.ok_or(ClError(H::KIND.invalid()))?;
+        while let Some(heir) = object.heir.get()
+            && host.is_none_or(|host| !std::ptr::eq(host, object.host))
+        {
+            object = heir.clone();
+        }
+        Ok(object)
+    }
+
+    /// Hands a platform's or a device's handle on to an object that the application has not seen.
+    pub fn bequeath(&self, heir: &Arc<Self>) {
+        let _ = heir.inherited_address.set(self.address());
+        let _ = self.heir.set(heir.clone());
     }
 
     /// The platform that was started first.
     pub fn first_platform() -> Option<Arc<Self>> {
-        FIRST_PLATFORM.get().cloned()
+        Self::of::<cl_platform_id>(FIRST_PLATFORM.get()?.handle()).ok()
     }
 
+    /// What the application knows it by.
     pub fn address(&self) -> usize {
-        std::ptr::from_ref(self) as usize
+        self.inherited_address.get().copied().unwrap_or(std::ptr::from_ref(self) as usize)
     }
 
     pub fn handle<H: Handle>(&self) -> H {

@@ -21,6 +21,10 @@ use crate::wire::{Arg, Layout};
 /// are laid out at random, so even a second try is rare.
 const TRIES: usize = 32;
 
+/// Allocators put a small block in any gap of their heap, whose addresses may all be taken here. A
+/// block of this size gets addresses of its own.
+const OWN_MAPPING: usize = 1 << 20;
+
 #[derive(Default)]
 pub struct Svm {
     /// The end of each allocation, by its start.
@@ -103,7 +107,8 @@ pub fn clSVMAlloc(
     let mut unsuitable = Vec::new();
     let mut found = None;
     for attempt in 0..TRIES {
-        let Some(address) = allocate(size).filter(|_| size != 0) else { break };
+        let padded = if attempt < 2 { size } else { size.max(OWN_MAPPING) };
+        let Some(address) = allocate(padded).filter(|_| size != 0) else { break };
         if context.host.svm.claim(address as usize, size) {
             found = Some(address as *mut c_void);
             break;
