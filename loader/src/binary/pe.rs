@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use cloison_os::files::Mapped;
+use cloison_os::search;
 use object::LittleEndian as LE;
 use object::pe::{self, ImageDosHeader};
 use object::read::pe::{ImageNtHeaders, PeFile};
@@ -53,19 +54,21 @@ pub(super) fn check(start: &[u8], length: u64) -> Result<(), Defect> {
 
 /// What a DLL is called and what it needs. A damaged part reads as empty.
 pub struct Dynamic {
-    name: String,
+    name: Option<String>,
     bytes: Mapped,
 }
 
 impl Dynamic {
     pub fn open(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
+        let name = Some(name).filter(|_| !search::is_system_library(path));
         Some(Self { name, bytes: Mapped::library(path).ok()? })
     }
 
-    /// The name under which a loaded DLL is given to whoever imports it.
+    /// The name under which a loaded DLL is given to whoever imports it. `None` for one of the
+    /// system's: programs carry their own copies of those, and drivers have to bear that.
     pub fn soname(&self) -> Option<String> {
-        Some(self.name.clone())
+        self.name.clone()
     }
 
     /// The names of the DLLs that it imports.

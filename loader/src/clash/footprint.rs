@@ -1,7 +1,7 @@
 //! What a vendor puts into a process that others could trip over.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
+use std::ffi::{CStr, OsString};
 use std::fmt::Write;
 use std::path::Path;
 
@@ -34,11 +34,8 @@ const INTERCHANGEABLE: &[&str] = &[
     "libtinfo.so",
     "libuuid.so",
     "libOpenCL.so",
-    // Programs for Windows carry their own C and C++ runtimes, and manifests choose among the rest.
-    "comctl32.dll",
+    // Programs for Windows carry their own C and C++ runtimes.
     "concrt1",
-    "dbghelp.dll",
-    "gdiplus.dll",
     "msvcp",
     "msvcr",
     "opencl.dll",
@@ -53,7 +50,7 @@ const ALLOCATORS: &[&str] =
 const ALLOCATOR_PREFIXES: &[&str] = &["_Znw", "_Zna", "_Zdl", "_Zda"];
 
 /// A library that exports either of these has LLVM's global state in reach of the dynamic linker.
-pub(super) const LLVM_SYMBOLS: [&str; 2] = ["LLVMContextCreate", "_ZN4llvm11LLVMContextC1Ev"];
+pub(super) const LLVM_SYMBOLS: [&CStr; 2] = [c"LLVMContextCreate", c"_ZN4llvm11LLVMContextC1Ev"];
 
 #[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
 pub struct Footprint {
@@ -110,6 +107,10 @@ fn is_shared_by_design(name: &str) -> bool {
         || (name.starts_with("cl") && Function::from_name(name).is_some())
 }
 
+fn is_llvm(symbol: &Definition) -> bool {
+    LLVM_SYMBOLS.iter().any(|it| it.to_bytes() == symbol.name.as_bytes())
+}
+
 impl LibraryFacts {
     /// A library's name and versions, without its symbols.
     pub fn outline(path: &Path, file: &Dynamic) -> Self {
@@ -146,7 +147,7 @@ impl Footprint {
                 return facts;
             }
             let mut definitions = file.definitions().unwrap_or_default();
-            facts.has_llvm = definitions.iter().any(|it| LLVM_SYMBOLS.contains(&it.name));
+            facts.has_llvm = definitions.iter().any(is_llvm);
             definitions.retain(|it| !is_shared_by_design(it.name));
 
             // What is captured even here, by the C library or by a preloaded one, has just been

@@ -4,11 +4,12 @@
 mod footprint;
 
 use std::collections::HashMap;
+use std::ffi::CStr;
 use std::fmt;
 use std::path::Path;
 
-use cloison_os::files;
 use cloison_os::modules::{self, Library, Module};
+use cloison_os::{files, inspect};
 use serde::{Deserialize, Serialize};
 
 use crate::binary::{Definition, Dynamic};
@@ -66,6 +67,11 @@ fn same_file(one: &Path, other: &Path) -> bool {
     one == other || files::identity(one).is_some_and(|it| Some(it) == files::identity(other))
 }
 
+fn is_copy(one: &Path, other: &Path) -> bool {
+    let open = |path| files::Mapped::library(path).ok();
+    open(one).zip(open(other)).is_some_and(|(one, other)| *one == *other)
+}
+
 /// Takes vendors in the order in which they would be loaded, and says for each what keeps it from
 /// joining the application and those before it that could.
 pub(crate) fn predict(
@@ -99,13 +105,13 @@ pub(crate) fn predict(
 fn outline(application: &[Module]) -> Vec<LibraryFacts> {
     let facts = application.iter().enumerate().filter_map(|(index, module)| {
         let facts = LibraryFacts::outline(&module.path, &Dynamic::open(&module.path)?);
-        let scope = if index == 0 {
-            Some(Library::global_scope())
-        } else {
-            Library::existing(&module.path)
-        };
-        let defines = |name| {
-            scope.and_then(|it| it.address(name)).is_some_and(|at| module.extent.contains(&at))
+        // The application must still be able to unload its libraries afterwards.
+        let library = inspect::modules::Module::containing(module.extent.start);
+        let defines = |name: &CStr| match (index, name.to_str()) {
+            (0, Ok(name)) => {
+                Library::global_scope().address(name).is_some_and(|at| module.extent.contains(&at))
+            }
+            _ => library.as_ref().is_some_and(|it| it.exports(name)),
         };
         Some(LibraryFacts { has_llvm: LLVM_SYMBOLS.into_iter().any(defines), ..facts })
     });
@@ -126,7 +132,8 @@ fn over_libraries(vendor: &Footprint, present: &[(Option<&str>, &LibraryFacts)])
     let over_soname = || {
         let mut private = new.iter().filter(|it| it.is_needed && !is_interchangeable(&it.soname));
         private.find_map(|ours| {
-            Some(with(called(&ours.soname)?, Subject::Soname(ours.soname.clone()), ours))
+            let other = called(&ours.soname).filter(|(_, it)| !is_copy(it.path(), ours.path()))?;
+            Some(with(other, Subject::Soname(ours.soname.clone()), ours))
         })
     };
     let over_version = || {

@@ -85,8 +85,9 @@ impl fmt::Display for Failure {
             Ending::Meddled => f.write_str("it used a file descriptor that was not its own"),
             Ending::Killed => f.write_str("it was killed"),
         }?;
+        let is_crash = matches!(self.ending, Ending::Crashed(_));
         // Windows names the module of every crash, and its users look for that.
-        if let Some(frame) = self.backtrace.first().filter(|_| cfg!(windows)) {
+        if let Some(frame) = self.backtrace.first().filter(|_| cfg!(windows) && is_crash) {
             let module = Path::new(&frame.module).file_name().unwrap_or_default();
             write!(f, " at {}+{:#x}", module.display(), frame.offset)?;
         }

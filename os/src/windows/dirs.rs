@@ -8,9 +8,7 @@ use windows_sys::Win32::System::SystemInformation::GetSystemDirectoryW;
 
 use super::catalogue::machine_text;
 use super::read_text;
-/// Whether a file that was found in one of [`config`]'s folders may be obeyed. Any user can put one
-/// in `%ProgramData%`.
-pub use super::security::has_trusted_owner as is_trusted;
+use super::security::has_trusted_owner;
 use crate::env;
 
 /// The user's home folder.
@@ -48,6 +46,13 @@ pub fn program_files() -> Option<PathBuf> {
 pub fn config() -> Vec<PathBuf> {
     let bases = [program_data(), absolute_var("APPDATA")];
     bases.into_iter().flatten().map(|base| base.join("cloison")).collect()
+}
+
+/// Whether a file or folder of ours may be obeyed. Any user can make one in `%ProgramData%`, and the
+/// owner of a folder can take over what is in it.
+pub fn is_trusted(path: &Path) -> bool {
+    let depth = path.ancestors().take(3).position(|it| it.ends_with("cloison")).unwrap_or(0);
+    path.ancestors().take(depth + 1).all(has_trusted_owner)
 }
 
 /// Where the caches are, whether or not the folder exists. Elevated processes use the system's own

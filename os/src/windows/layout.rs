@@ -7,6 +7,7 @@ use windows_sys::Win32::System::LibraryLoader::{GetModuleFileNameW, GetModuleHan
 
 use super::modules::own_module;
 use super::read_text;
+use super::security::has_trusted_owner;
 
 pub const LOADER: &str = "OpenCL.dll";
 /// The CPU device as a plain ICD.
@@ -39,5 +40,5 @@ pub fn library(name: &str) -> Option<PathBuf> {
     let above = folder.parent().filter(|_| !in_shared_library() && folder.ends_with("deps"));
     let folders =
         [folder.to_owned(), folder.join("cloison")].into_iter().chain(above.map(Into::into));
-    folders.map(|it| it.join(name)).find(|it| it.is_file() && crate::dirs::is_trusted(it))
+    folders.map(|it| it.join(name)).find(|it| it.is_file() && has_trusted_owner(it))
 }

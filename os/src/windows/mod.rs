@@ -2,6 +2,7 @@
 
 pub mod catalogue;
 pub mod conditions;
+mod crash;
 pub mod dirs;
 pub mod env;
 pub mod executable;

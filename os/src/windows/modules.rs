@@ -1,6 +1,6 @@
 //! The system's loader.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsString};
 use std::io;
 use std::ops::Range;
 use std::path::Path;
@@ -16,8 +16,24 @@ use windows_sys::Win32::System::Threading::GetCurrentProcess;
 use super::{check, read_text, wide};
 use crate::modules::Module;
 
-/// Every module, the executable first. It does not wait for a thread that is loading a library.
+/// Every module, the executable first.
 pub fn loaded() -> Vec<Module> {
+    // SAFETY: the call checks the handle, and the buffer has that much room.
+    list(|handle| read_text(|buffer, room| unsafe { GetModuleFileNameW(handle, buffer, room) }))
+}
+
+/// The same, far more slowly, when a thread may never give up the loader's locks.
+pub(super) fn loaded_without_locks() -> Vec<Module> {
+    list(|handle| {
+        // SAFETY: as above.
+        read_text(|buffer, room| unsafe {
+            K32GetModuleFileNameExW(GetCurrentProcess(), handle, buffer, room)
+        })
+    })
+}
+
+/// `path_of` gives `None` for a module that has been unloaded meanwhile.
+fn list(path_of: fn(HMODULE) -> Option<OsString>) -> Vec<Module> {
     let mut handles: Vec<HMODULE> = vec![null_mut(); 256];
     loop {
         let (room, mut needed) = (size_of_val(&handles[..]) as u32, 0);
@@ -27,17 +43,12 @@ pub fn loaded() -> Vec<Module> {
         };
         handles.resize(needed as usize / size_of::<HMODULE>(), null_mut());
         if needed <= room {
-            return handles.into_iter().filter_map(describe).collect();
+            return handles.into_iter().filter_map(|it| Some(describe(it, path_of(it)?))).collect();
         }
     }
 }
 
-/// `None` for a module that has been unloaded meanwhile.
-fn describe(handle: HMODULE) -> Option<Module> {
-    // SAFETY: the call checks the handle, and the buffer has that much room.
-    let path = read_text(|buffer, room| unsafe {
-        K32GetModuleFileNameExW(GetCurrentProcess(), handle, buffer, room)
-    })?;
+fn describe(handle: HMODULE, path: OsString) -> Module {
     let bias = handle as usize;
     let (mut end, mut code) = (bias, None::<Range<usize>>);
     while let Some(next) = region(end).filter(|it| it.AllocationBase == handle) {
@@ -47,7 +58,7 @@ fn describe(handle: HMODULE) -> Option<Module> {
         }
         end += next.RegionSize;
     }
-    Some(Module { path: path.into(), bias, extent: bias..end, code: code.unwrap_or_default() })
+    Module { path: path.into(), bias, extent: bias..end, code: code.unwrap_or_default() }
 }
 
 /// The pages from this address on that are all in the same state.

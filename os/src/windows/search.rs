@@ -14,6 +14,15 @@ pub fn environment_folders() -> Vec<PathBuf> {
     Vec::new()
 }
 
+/// Whether a DLL is in `System32` itself, or among the system's side-by-side assemblies.
+pub fn is_system_library(path: &Path) -> bool {
+    let Some(system) = super::dirs::system() else { return false };
+    let is = |level: usize, folder: &Path| {
+        path.ancestors().nth(level).is_some_and(|it| it.as_os_str().eq_ignore_ascii_case(folder))
+    };
+    is(1, &system) || is(2, &system.with_file_name("WinSxS"))
+}
+
 /// Looks up libraries by name.
 pub struct LibrarySearch {
     folders: Vec<PathBuf>,

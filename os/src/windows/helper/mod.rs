@@ -71,7 +71,7 @@ pub fn enter() -> io::Result<Channel> {
         SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX);
         SetConsoleCtrlHandler(Some(ignore_break), 1);
     }
-    super::signals::die_of_crashes();
+    super::crash::die_of_crashes();
     let _ = ABORT.set(abort_event(&word)?);
     Channel::connect(&pipe_name(&word))
 }
