@@ -94,6 +94,32 @@ static void outside_an_image(bool bad)
     CK(clReleaseMemObject(image));
 }
 
+static void sampled_without_an_address_mode(bool bad)
+{
+    cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
+    cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = 16, .image_height = 16};
+    cl_int *pixels = make_ints(N);
+    cl_mem image = NEW(clCreateImage(context, CL_MEM_COPY_HOST_PTR, &format, &shape, pixels, &err));
+    char body[256];
+    snprintf(body, sizeof body,
+             "const sampler_t none = CLK_ADDRESS_NONE | CLK_NORMALIZED_COORDS_TRUE, s = %s;"
+             "out[i] = read_imageui(a, none, (float2)(i / 256.0f)).x + read_imageui(a, s, (int2)(i, 0)).x;",
+             bad ? "CLK_ADDRESS_NONE" : "CLK_ADDRESS_CLAMP");
+    run("read_only image2d_t", body, image, NULL);
+    CK(clReleaseMemObject(image));
+    free(pixels);
+}
+
+static void past_what_was_mapped(bool bad)
+{
+    cl_mem blank = make_blank(0);
+    size_t size = bad ? BYTES - 4 : BYTES;
+    void *mapped = NEW(clEnqueueMapBuffer(queue, blank, CL_TRUE, CL_MAP_WRITE, 0, size, 0, NULL, NULL, &err));
+    memset(mapped, 0, size);
+    unmap(blank, mapped);
+    run_and_release("out[i] = a[i];", blank);
+}
+
 static void race_between_groups(bool bad)
 {
     run_and_release(bad ? "if (get_local_id(0) == 0) a[0] += 1;" : "atomic_inc(a);",
@@ -151,6 +177,8 @@ static const struct misuse_case cases[] = {
     RULE(read_only_written, "kernel/read-only"),
     RULE(write_only_read, "kernel/write-only"),
     RULE(outside_an_image, "kernel/image-out-of-bounds"),
+    RULE(sampled_without_an_address_mode, "kernel/image-out-of-bounds"),
+    RULE(past_what_was_mapped, "kernel/uninitialised"),
     RULE(race_between_groups, "kernel/data-race"),
     RULE(buffer_partly_written, "kernel/uninitialised"),
     RULE(left_unwritten_by_a_kernel, "kernel/uninitialised"),

@@ -28,8 +28,8 @@ pub struct Legend {
     pub(crate) checks: Checks,
     pub(crate) files: Vec<String>,
     pub(crate) sites: Vec<Site>,
-    /// The places of the accesses that shadow memory can name, by [`Touch::mark`].
-    pub(crate) marks: Vec<Loc>,
+    /// By [`Touch::mark`].
+    pub(crate) marks: Vec<Mark>,
     /// The arguments, then the variables.
     pub(crate) objects: Vec<Object>,
     /// For each object, as the code was made for.
@@ -63,6 +63,14 @@ pub enum Reach {
     Everything,
 }
 
+/// An access, as shadow memory can name it.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Mark {
+    pub loc: Loc,
+    /// An atomic that follows it may order other work-items after it.
+    pub may_be_released: bool,
+}
+
 /// A call of the runtime. Site 0 stands for a variable that was never given a value.
 #[derive(Clone, Copy)]
 pub struct Site {
@@ -93,6 +101,8 @@ pub enum Event {
     /// Carries a barrier's flags through inlining, and is never called.
     Flags,
     Arrival,
+    /// Not all of a sub-group has come to its barrier.
+    ShortSubGroup,
     /// Asks for the [`Object::bit`] of each local object that is wholly initialised.
     Complete,
 }

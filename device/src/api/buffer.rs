@@ -202,5 +202,5 @@ pub fn clEnqueueMapBuffer(
 ) -> ClResult<*mut c_void> {
     let address = buffer.as_buffer_in(&queue.context)?.range(offset, size)?;
     require(size != 0, CL_INVALID_VALUE)?;
-    map(queue, CL_COMMAND_MAP_BUFFER, buffer, address, flags, blocking, events)
+    map(queue, CL_COMMAND_MAP_BUFFER, buffer, (address, size), flags, blocking, events)
 }

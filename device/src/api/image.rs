@@ -257,5 +257,6 @@ pub fn clEnqueueMapImage(
     require(has_room, CL_INVALID_VALUE)?;
     row_pitch.set(image.row_pitch);
     slice_pitch.set(image.slice_pitch);
-    map(queue, CL_COMMAND_MAP_IMAGE, mem, place.address, flags, blocking, events)
+    let rest = (place.address, mem.address + mem.size - place.address);
+    map(queue, CL_COMMAND_MAP_IMAGE, mem, rest, flags, blocking, events)
 }

@@ -79,7 +79,7 @@ pub fn map(
     queue: &Shared<Queue>,
     kind: cl_command_type,
     mem: &Mem,
-    address: usize,
+    (address, size): (usize, usize),
     flags: cl_map_flags,
     blocking: bool,
     events: Events,
@@ -92,7 +92,7 @@ pub fn map(
         mem.allow(HostAccess::Write)?;
     }
     if flags != CL_MAP_READ {
-        mem.note_written([(address, mem.address + mem.size - address)]);
+        mem.note_written([(address, size)]);
     }
     events.enqueue(queue, Command::empty(kind), blocking)?;
     mem.add_mapping(address);

@@ -4,7 +4,7 @@ use cloison_ir::*;
 
 use super::provenance::Provenance;
 use super::{Copier, Tracked};
-use crate::legend::{Event, Touch, Treatment};
+use crate::legend::{Event, Mark, Touch, Treatment};
 use crate::runtime::MARKS;
 
 pub fn alignment(access: Access) -> u32 {
@@ -111,10 +111,11 @@ impl Copier<'_> {
 
     /// The range's touch, with a number by which shadow memory can name it.
     fn marked(&mut self, range: &Range) -> Touch {
-        if self.marks.last() != Some(&self.b.loc) && self.marks.len() < MARKS {
-            self.marks.push(self.b.loc);
+        let new = Mark { loc: self.b.loc, may_be_released: self.may_be_released[range.inst] };
+        if self.marks.last() != Some(&new) && self.marks.len() < MARKS {
+            self.marks.push(new);
         }
-        let mark = if self.marks.last() == Some(&self.b.loc) { self.marks.len() - 1 } else { 0 };
+        let mark = if self.marks.last() == Some(&new) { self.marks.len() - 1 } else { 0 };
         Touch { mark: Some(mark as u16), ..range.touch }
     }
 

@@ -126,6 +126,25 @@ impl Copier<'_> {
         self.b.icmp(IntCond::Ne, present, all)
     }
 
+    /// A sub-group runs as one vector, so its mask shows who has come.
+    pub(super) fn require_whole_sub_group(&mut self) {
+        let mut query = |query, axis| self.b.emit(Op::WorkItem(query, axis), Type::I64, &[]);
+        let ([x, y, z], member) =
+            ([0, 1, 2].map(|axis| query(Query::LocalSize, axis)), query(Query::LocalLinearId, 0));
+        let size = u64::from(abi::SUB_GROUP_SIZE);
+        let [high_bits, size] = [!(size - 1), size].map(|bits| self.int(Type::I64, bits));
+        let members = [y, z].into_iter().fold(x, |all, size| self.b.binary(BinOp::Mul, all, size));
+        let first = self.b.binary(BinOp::And, member, high_bits);
+        let rest = self.b.binary(BinOp::Sub, members, first);
+        let expected = self.b.binary(BinOp::UMin, rest, size);
+        let (expected, always) =
+            (self.b.resize_int(expected, Scalar::I32, false), self.int(Type::BOOL, 1));
+        let present = self.b.emit(Op::SubGroupBallot, Type::I32, &[always]);
+        let arrived = self.b.unary(UnOp::Popcount, present);
+        let is_short = self.b.icmp(IntCond::Ult, arrived, expected);
+        self.hook(Hook::Alarm, is_short, Event::ShortSubGroup, &[expected, arrived]);
+    }
+
     fn count(&mut self, counter: Var, step: Value) {
         let so_far = self.b.get(counter);
         let sum = self.b.binary(BinOp::Add, so_far, step);

@@ -1,48 +1,28 @@
 //! Notes what calls of built-in functions mean, before inlining hides them.
 
-use std::mem::offset_of;
-
-use cloison_ir::abi::Image;
 use cloison_ir::*;
 use rustc_hash::FxHashSet;
 
+use super::images::PixelAccess;
 use crate::Checks;
 use crate::legend::{Event, Site};
 
 #[derive(Clone, Copy)]
 enum Callee {
-    /// A write, or a read without a sampler, and the fields that bound its coordinates.
-    Image {
-        limits: &'static [usize],
-        writes: bool,
-    },
+    Image(PixelAccess),
     Barrier,
     Copy,
 }
 
 impl Callee {
     fn of(func: &Function) -> Option<Self> {
-        const WIDTH: usize = offset_of!(Image, width);
-        const HEIGHT: usize = offset_of!(Image, height);
-        const DEPTH: usize = offset_of!(Image, depth);
-        let (stem, params) = func.name.split_once('(')?;
-        let suffix = match stem {
-            "barrier" | "work_group_barrier" => {
-                return params.starts_with("uint").then_some(Self::Barrier);
+        match func.name.split_once('(')? {
+            ("barrier" | "work_group_barrier", params) => {
+                params.starts_with("uint").then_some(Self::Barrier)
             }
-            "async_work_group_copy" | "async_work_group_strided_copy" => return Some(Self::Copy),
-            _ => stem.strip_prefix("read_image").or(stem.strip_prefix("write_image"))?,
-        };
-        if !["f", "h", "i", "ui"].contains(&suffix) || params.contains("sampler_t") {
-            return None;
+            ("async_work_group_copy" | "async_work_group_strided_copy", _) => Some(Self::Copy),
+            _ => PixelAccess::of(func).map(Self::Image),
         }
-        let limits: &[usize] = match params.split_once("image")?.1.split_once("_t,int")?.0 {
-            "1d" | "1d_buffer" => &[WIDTH],
-            "1d_array" => &[WIDTH, DEPTH],
-            "2d" | "2d_depth" => &[WIDTH, HEIGHT],
-            _ => &[WIDTH, HEIGHT, DEPTH],
-        };
-        Some(Self::Image { limits, writes: func.result.is_void() })
     }
 }
 
@@ -79,11 +59,9 @@ pub fn mark(module: &mut Module, checks: Checks, sites: &mut Vec<Site>) {
                         b.constant(Type::I32, sites.len() as u64 - 1)
                     };
                     match (callees[callee], &args[..]) {
-                        (Some(Callee::Image { limits, writes }), &[image, position, ..])
-                            if checks.bounds =>
-                        {
-                            let site = site(&mut b, Event::Image { writes });
-                            check_coordinates(&mut b, site, image, position, limits);
+                        (Some(Callee::Image(access)), [_, _, ..]) if checks.bounds => {
+                            let site = site(&mut b, Event::Image { writes: access.writes });
+                            access.check(&mut b, site, &args);
                         }
                         (Some(Callee::Barrier), &[flags, ..]) if checks.races => {
                             let args =
@@ -98,17 +76,4 @@ pub fn mark(module: &mut Module, checks: Checks, sites: &mut Vec<Site>) {
         }
         *func = b.func;
     }
-}
-
-fn check_coordinates(b: &mut Builder, site: Value, image: Value, at: Value, limits: &[usize]) {
-    let zero = b.constant(Type::I32, 0);
-    let mut args = [b.constant(Type::BOOL, 0), site, zero, zero, zero];
-    for (axis, &limit) in limits.iter().enumerate() {
-        let (coordinate, field) = (b.extract(at, axis as u8), b.ptr_offset(image, limit as i64));
-        let size = b.load(Type::I32, field, Access::new(Space::Constant, 4));
-        let is_outside = b.icmp(IntCond::Uge, coordinate, size);
-        args[0] = b.binary(BinOp::Or, args[0], is_outside);
-        args[2 + axis] = coordinate;
-    }
-    b.emit(Op::Hook(Hook::Alarm), Type::VOID, &args);
 }

@@ -1,8 +1,10 @@
 //! Copies a kernel, with its calls inlined, and adds the checks.
 
 mod access;
+mod atomics;
 mod barriers;
 mod calls;
+mod images;
 mod objects;
 mod poison;
 mod private;
@@ -12,7 +14,7 @@ use cloison_ir::cfg::Cfg;
 use cloison_ir::*;
 use rustc_hash::FxHashSet;
 
-use crate::legend::{Event, Kind, Legend, Reach, Site, Treatment, treatments};
+use crate::legend::{Event, Kind, Legend, Mark, Reach, Site, Treatment, treatments};
 use crate::{Checks, Memory};
 use barriers::Barriers;
 use objects::Objects;
@@ -41,7 +43,7 @@ pub fn instrument(
     let cfg = Cfg::of(&source);
     let objects = Objects::of(&module, kernel, &source, &cfg);
     let treatments = treatments(&objects.list, checks, memory);
-    let synchronises = reach_of_atomics(&source);
+    let synchronises = atomics::reach(&source);
 
     let (mut kernel, mut params) = (kernel.clone(), source.params.clone());
     for _ in 0..=HIDDEN * objects.list.iter().filter(|it| it.kind == Kind::Pointer).count() {
@@ -67,7 +69,8 @@ pub fn instrument(
         objects: &objects,
         treatments: &treatments,
         watches_atomics: checks.races && synchronises != Reach::Nothing,
-        marks: vec![Loc::default()],
+        may_be_released: atomics::may_be_released(&source, &cfg),
+        marks: vec![Mark { loc: Loc::default(), may_be_released: true }],
         copies,
         checks,
         sites,
@@ -94,20 +97,6 @@ pub fn instrument(
     Ok((module, legend))
 }
 
-/// An atomic orders other accesses only if its result is used, and something acts as a fence.
-fn reach_of_atomics(func: &Function) -> Reach {
-    let operands = func.insts().flat_map(|inst| func.values[inst].args.iter().copied());
-    let mut used = operands.chain(func.blocks.items().iter().flat_map(|it| it.terminator.values()));
-    if !used.any(|value| matches!(func.op(value), Op::Atomic(..))) {
-        return Reach::Nothing;
-    }
-    func.insts().fold(Reach::Nothing, |reach, inst| match func.op(inst) {
-        Op::Fence(_) | Op::Atomic(_, _, Ordering::AcqRel | Ordering::SeqCst) => Reach::Everything,
-        Op::Barrier if reach == Reach::Nothing => Reach::OtherGroups,
-        _ => reach,
-    })
-}
-
 /// A value of the new function, and what is carried beside it.
 #[derive(Clone, Copy)]
 struct Tracked {
@@ -126,9 +115,10 @@ struct Copier<'a> {
     /// Where the source copies memory, padding and all.
     copies: FxHashSet<Loc>,
     watches_atomics: bool,
+    may_be_released: Arena<Value, bool>,
     b: Builder,
     sites: Vec<Site>,
-    marks: Vec<Loc>,
+    marks: Vec<Mark>,
     barriers: Barriers,
     blocks: Arena<Block, Block>,
     values: Arena<Value, Option<Tracked>>,
@@ -202,6 +192,10 @@ impl Copier<'_> {
                 return Tracked { value, poison, provenance: self.look_up(original, value) };
             }
             Op::Barrier => self.copy_barrier(original),
+            Op::SubGroupBarrier if self.checks.barriers => {
+                self.require_whole_sub_group();
+                self.repeat(inst, &args)
+            }
             // The marker of a barrier's flags has done its work.
             Op::Hook(Hook::Effect) => self.int(Type::BOOL, 0),
             Op::Binary(BinOp::SDiv | BinOp::UDiv | BinOp::SRem | BinOp::URem)

@@ -118,6 +118,7 @@ impl Handler<'_> {
                     self.answers[tile.index(item)] = self.session.row_of(tile.value(0, item));
                 }
             }
+            Event::ShortSubGroup => self.report_short_sub_group(),
             Event::Arrival => self.arrive(),
             Event::Complete => self.answers[0] = self.complete_objects(),
             Event::Origin | Event::Flags => {}

@@ -180,7 +180,7 @@ impl Handler<'_> {
         clash: &Clash,
         rival: Option<Ids>,
     ) {
-        self.report(item, Rule::DataRace, self.session.legend.marks[clash.mark], |this| {
+        self.report(item, Rule::DataRace, self.session.legend.marks[clash.mark].loc, |this| {
             let who = match (rival, clash.relation) {
                 (Some(ids), _) => work_item(this.tile.launch, ids),
                 (None, Relation::Neighbour) => "another work-item of its group".into(),
@@ -206,6 +206,14 @@ impl Handler<'_> {
         let verb = if writes { "writes" } else { "reads" };
         self.report(item, Rule::ImageOutOfBounds, Loc::default(), |_| {
             format!("{verb} an image at ({x}, {y}, {z}), which is outside it")
+        });
+    }
+
+    pub(super) fn report_short_sub_group(&mut self) {
+        let Some(item) = self.tile.items().next() else { return };
+        let [all, arrived] = [0, 1].map(|operand| self.tile.value(operand, item));
+        self.report(item, Rule::BarrierDivergence, Loc::default(), |_| {
+            format!("is in a sub-group of {all} of which only {arrived} reach this barrier")
         });
     }
 

@@ -139,7 +139,10 @@ impl Handler<'_> {
                 }
                 false => ids_of_global_number(tile.launch, number),
             });
-            if !is_ordered {
+            // Where the cell stands for several accesses, any of the others may be the rival.
+            let is_released =
+                rival.is_none() || self.session.legend.marks[clash.mark].may_be_released;
+            if !(is_ordered && is_released) {
                 self.report_race(touch, item, &clash, rival);
             }
         }
