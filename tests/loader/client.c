@@ -7,7 +7,6 @@
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
 #include <dirent.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fenv.h>
@@ -16,8 +15,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
+#ifdef _WIN32
+#include <windows.h>
+#define EXPORTED(name) (void *)GetProcAddress(GetModuleHandleA("OpenCL.dll"), name)
+#else
+#include <dlfcn.h>
+#include <sys/wait.h>
+#define EXPORTED(name) dlsym(RTLD_DEFAULT, name)
+#endif
 
 #ifdef DECLARE
 DECLARE;
@@ -25,9 +31,9 @@ DECLARE;
 
 #define EXPECT(actual, wanted)                                                                     \
     do {                                                                                           \
-        long got = (long)(actual);                                                                 \
-        if (got != (long)(wanted)) {                                                               \
-            printf("line %d: %s is %ld, not %s\n", __LINE__, #actual, got, #wanted);               \
+        intptr_t got = (intptr_t)(actual);                                                         \
+        if (got != (intptr_t)(wanted)) {                                                           \
+            printf("line %d: %s is %zd, not %s\n", __LINE__, #actual, got, #wanted);               \
             fflush(stdout);                                                                        \
             _exit(1);                                                                              \
         }                                                                                          \
@@ -154,7 +160,7 @@ static void newer_calls(void)
     cl_device_id device = first_device();
     cl_context context = context_on(device);
     cl_int (*newest)(void *, void *, cl_uint, void *, void *, void *) =
-        dlsym(RTLD_DEFAULT, "clGetKernelSuggestedLocalWorkSize");
+        EXPORTED("clGetKernelSuggestedLocalWorkSize");
     clCreateCommandQueueWithProperties(context, device, NULL, &status);
     cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
     printf("%d %d %d", clRetainDevice(device), status, newest(queue, NULL, 1, NULL, NULL, NULL));
@@ -188,7 +194,7 @@ static void *count_platforms(void *start)
     cl_uint count = 0;
     pthread_barrier_wait(start);
     clGetPlatformIDs(0, NULL, &count);
-    return (void *)(long)count;
+    return (void *)(intptr_t)count;
 }
 
 /* Prints the number of platforms, on which all threads agree. */
@@ -204,7 +210,7 @@ static void race(void)
         pthread_join(threads[i], &counts[i]);
         EXPECT(counts[i], counts[0]);
     }
-    printf("%ld", (long)counts[0]);
+    printf("%zd", (intptr_t)counts[0]);
 }
 
 static cl_context kept;
@@ -224,6 +230,7 @@ static void late_calls(void)
     EXPECT(clRetainContext(kept), CL_SUCCESS);
 }
 
+#ifndef _WIN32
 static volatile sig_atomic_t signals_seen;
 
 static void count_signal(int number __attribute__((unused))) { signals_seen++; }
@@ -285,6 +292,7 @@ static void pipe_closes(void)
     close(ends[1]);
     EXPECT(read(ends[0], &byte, 1), 0);
 }
+#endif
 
 int main(int argc, char **argv)
 {
@@ -295,8 +303,10 @@ int main(int argc, char **argv)
     } scenarios[] = {
         SCENARIO(list),       SCENARIO(platform_names), SCENARIO(default_device),
         SCENARIO(race),       SCENARIO(no_platforms),   SCENARIO(bad_arguments),
-        SCENARIO(extensions), SCENARIO(newer_calls),    SCENARIO(keep_handlers),
-        SCENARIO(late_calls), SCENARIO(undisturbed),    SCENARIO(pipe_closes),
+        SCENARIO(extensions), SCENARIO(newer_calls),    SCENARIO(late_calls),
+#ifndef _WIN32
+        SCENARIO(undisturbed), SCENARIO(pipe_closes),   SCENARIO(keep_handlers),
+#endif
     };
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++)
         if (strcmp(argv[1], scenarios[i].name) == 0)

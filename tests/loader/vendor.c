@@ -12,7 +12,6 @@
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
-#include <dlfcn.h>
 #include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
@@ -22,6 +21,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#ifdef _WIN32
+#include <windows.h>
+#undef TEXT
+#else
+#include <dlfcn.h>
+#endif
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #pragma GCC diagnostic ignored "-Wunused-function"
@@ -83,12 +88,14 @@ static void on_thread(void *(*body)(void *))
     pthread_join(thread, NULL);
 }
 
+#ifndef _WIN32
 static void block_signals(void)
 {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
 }
+#endif
 
 static void foreign_handler(int number) { _exit(99); }
 

@@ -7,6 +7,13 @@
  */
 #include "check.h"
 
+#ifdef _WIN32
+#define aligned_alloc(alignment, size) _aligned_malloc(size, alignment)
+#define aligned_free _aligned_free
+#else
+#define aligned_free free
+#endif
+
 enum { N = 1024, BYTES = N * sizeof(unsigned) };
 
 static const char source[] =
@@ -150,7 +157,7 @@ static void maps(void)
         OK(clReleaseMemObject(sub));
         expect(buffer, count, 5);
         OK(clFinish(queue));
-        free(own);
+        aligned_free(own);
     }
 }
 
@@ -348,7 +355,8 @@ static void kernel_printf(void)
     OK(clFinish(queue));
     fflush(stdout);
     dup2(saved, 1);
-    TRUE(pread(fileno(file), text, sizeof text - 1, 0) > 0);
+    rewind(file);
+    TRUE(fread(text, 1, sizeof text - 1, file) > 0);
     OK(strcmp(text, "kernel says 42\n"));
     OK(clReleaseKernel(kernel));
 }
