@@ -71,7 +71,10 @@ fn task(arguments: &[&str]) -> Result<()> {
         ["package", rest @ ..] => {
             let named = rest.iter().take_while(|it| !it.starts_with('-')).count();
             let [from, out] = options(&rest[named..], ["--from", "--out"])?;
-            package::make(&package::kinds(&rest[..named])?, &built(from)?, out)
+            let kinds = package::kinds(&rest[..named])?;
+            // The zip is cross-built, and needs no prefix for this system.
+            let from = if rest[..named] == ["zip"] { PathBuf::new() } else { built(from)? };
+            package::make(&kinds, &from, out)
         }
         ["notices"] => notices::text().map(|text| print!("{text}")),
         ["help" | "--help" | "-h"] => {

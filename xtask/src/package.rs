@@ -3,46 +3,53 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::install::{self, Destination};
-use crate::{dist, notices, shell, system};
+use crate::{dist, notices, shell, system, zip};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Makes one kind of package in `work`, from the prefix that `dist` has built in `from`.
 type Maker = fn(from: &Path, work: &Path) -> Result<()>;
 
-const KINDS: &[(&str, Maker)] =
-    &[("tarball", tarball), ("deb", debian), ("rpm", rpm), ("zip", crate::zip::make)];
+type Kind = (&'static str, Maker);
+
+const KINDS: &[Kind] = &[("tarball", tarball), ("deb", debian), ("rpm", rpm), ("zip", zip::make)];
 
 /// The kinds of these names, or all of them.
-pub fn kinds(names: &[&str]) -> Result<Vec<Maker>> {
+pub fn kinds(names: &[&str]) -> Result<Vec<Kind>> {
     let known: Vec<&str> = KINDS.iter().map(|kind| kind.0).collect();
     if let Some(name) = names.iter().find(|name| !known.contains(name)) {
         bail!("there is no kind of package {name:?}; the kinds are {}", known.join(", "));
     }
-    let wanted = KINDS.iter().filter(|kind| names.is_empty() || names.contains(&kind.0));
-    Ok(wanted.map(|kind| kind.1).collect())
+    Ok(KINDS.iter().copied().filter(|kind| names.is_empty() || names.contains(&kind.0)).collect())
 }
 
-/// Leaves the packages in `out`, or in an emptied `target/packages`.
-pub fn make(kinds: &[Maker], from: &Path, out: Option<PathBuf>) -> Result<()> {
-    // Debian's and RPM's tools stumble over spaces, which the temporary folder is unlikely to have.
-    let work = std::env::temp_dir().join(format!("cloison-package-{}", std::process::id()));
-    fs::create_dir(&work).with_context(|| format!("cannot make {}", work.display()))?;
-    let made = kinds.iter().try_for_each(|make| make(from, &work));
-    let delivered = made.and_then(|()| deliver(&work, out));
-    let _ = fs::remove_dir_all(work);
-    delivered
-}
-
-fn deliver(work: &Path, out: Option<PathBuf>) -> Result<()> {
+/// Leaves the packages in `out`, or in an emptied `target/packages`. Each kind needs tools of its
+/// own, so one that fails does not stop the others.
+pub fn make(kinds: &[Kind], from: &Path, out: Option<PathBuf>) -> Result<()> {
     let out = out.unwrap_or_else(|| {
         let usual = shell::target().join("packages");
         let _ = fs::remove_dir_all(&usual);
         usual
     });
+    // Debian's and RPM's tools stumble over spaces, which the temporary folder is unlikely to have.
+    let work = std::env::temp_dir().join(format!("cloison-package-{}", std::process::id()));
+    let mut failed = Vec::new();
+    for (name, make) in kinds {
+        fs::create_dir(&work).with_context(|| format!("cannot make {}", work.display()))?;
+        if let Err(error) = make(from, &work).and_then(|()| deliver(&work, &out)) {
+            eprintln!("xtask: {name}: {error:#}");
+            failed.push(*name);
+        }
+        fs::remove_dir_all(&work)?;
+    }
+    ensure!(failed.is_empty(), "these kinds of package were not made: {}", failed.join(", "));
+    Ok(())
+}
+
+fn deliver(work: &Path, out: &Path) -> Result<()> {
     let mut names: Vec<_> = fs::read_dir(work)?.flatten().map(|it| it.file_name()).collect();
     names.sort();
     for name in names.iter().map(Path::new) {

@@ -47,8 +47,9 @@ impl Includes for Files<'_> {
 
 /// Only regular files: a pipe or a device might never end.
 fn read(path: &str) -> Option<Vec<u8>> {
-    // Whoever starts a privileged program chooses its working directory.
-    if cloison_os::env::is_privileged() && std::path::Path::new(path).is_relative() {
+    // Whoever starts a set-user-ID program chooses its working directory. An elevated program on
+    // Windows is started by an administrator.
+    if cfg!(unix) && cloison_os::env::is_privileged() && std::path::Path::new(path).is_relative() {
         return None;
     }
     let size = std::fs::metadata(path).ok().filter(|it| it.is_file())?.len();

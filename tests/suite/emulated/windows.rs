@@ -122,6 +122,27 @@ fn a_finding_has_its_lines() {
     assert_eq!(finding["call"], "LeaveCriticalSection");
 }
 
+/// As Microsoft's compiler leaves them: no DWARF and no symbols in the program itself.
+#[test]
+fn lines_also_come_from_a_pdb_file() {
+    let (host, sandbox) = (Sandbox::new(), Sandbox::for_target(Windows));
+    let mut gcc = host.command("x86_64-w64-mingw32-gcc").arg("-print-libgcc-file-name");
+    let libgcc = PathBuf::from(gcc.succeeds_quietly().trim_end());
+    let clang = host.command("clang-15").args(["--target=x86_64-w64-mingw32", "-g", "-gcodeview"]);
+    let clang = clang.arg("-isystem").arg(Windows.emulator().unwrap().with_file_name("include"));
+    let clang =
+        clang.arg(source("validation/objects.c")).arg(Windows.dist().join("lib/OpenCL.lib"));
+    let clang = clang.args(["-fuse-ld=lld-15", "-Wl,--pdb=", "-s", "-static", "-pthread", "-o"]);
+    clang.arg(sandbox.path("app.exe")).arg("-L").arg(libgcc.parent().unwrap()).succeeds();
+
+    let run = sandbox.cloison().args(["run", "--validate", "app.exe", "null_queue", "bad"]);
+    let report = run.limit(PATIENCE).succeeds().stderr;
+    let frame = report.lines().find(|line| line.contains("at null_queue (")).expect(&report);
+    let line: usize = frame.trim_end_matches(')').rsplit(':').next().unwrap().parse().unwrap();
+    let text = fs::read_to_string(source("validation/objects.c")).unwrap();
+    assert!(text.lines().nth(line - 1).unwrap().contains("NULL"), "{report}");
+}
+
 #[test]
 fn leaks_are_reported_at_exit_and_can_set_the_status() {
     let sandbox = Sandbox::for_target(Windows);

@@ -33,6 +33,12 @@ impl Writer<'_> {
         Ok(Some(match (inst.op, &args[..]) {
             (Op::Load(access), [pointer]) => self
                 .define(ty, format_args!("load {}{spelled}, {pointer}, align 1", volatile(access))),
+            (Op::Store(access), [pointer, value])
+                if !self.machine.is_x86() && value.ty == Type::new(Scalar::I8, 3) =>
+            {
+                self.store_each_byte(access, pointer, value);
+                return Ok(None);
+            }
             (Op::Store(access), [pointer, value]) => self
                 .define(ty, format_args!("store {}{value}, {pointer}, align 1", volatile(access))),
             (Op::MemCopy { to, from }, _) => {
@@ -64,6 +70,15 @@ impl Writer<'_> {
             }
             (op, _) => return Err(Error::Bug(format!("{op:?} reached the back end"))),
         }))
+    }
+
+    /// For AArch64, LLVM 19 stores the wrong bytes of three that were truncated from 64 bits.
+    fn store_each_byte(&mut self, access: Access, pointer: &Operand, value: &Operand) {
+        for lane in 0..value.ty.lanes {
+            let byte = self.name(format_args!("extractelement {value}, i32 {lane}"));
+            let place = self.name(format_args!("getelementptr i8, {pointer}, i64 {lane}"));
+            self.line(format_args!("store {}i8 {byte}, ptr {place}, align 1", volatile(access)));
+        }
     }
 
     fn masked(&mut self, inst: &Inst) -> Operand {

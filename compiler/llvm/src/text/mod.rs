@@ -38,6 +38,7 @@ const STACK_PROBE: &str = if cfg!(windows) { "__chkstk" } else { "inline-asm" };
 
 struct Writer<'a> {
     func: &'a Function,
+    machine: &'a Machine,
     /// Absent where the machine has registers for conditions.
     masks: Option<MaskWidths>,
     streams: Option<Streams>,
@@ -58,6 +59,7 @@ pub fn module(func: &Function, machine: &Machine, streams: bool) -> Result<Strin
     let cfg = Cfg::of(func);
     let mut writer = Writer {
         func,
+        machine,
         masks: (!machine.has(X86Level::Avx512)).then(|| MaskWidths::of(func, &cfg)),
         streams: (streams && machine.is_x86()).then(|| Streams::find(func)).flatten(),
         text: String::new(),

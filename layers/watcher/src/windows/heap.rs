@@ -1,5 +1,9 @@
 //! The heap's entry points, which every C runtime's `malloc` leads to, and those that unmap memory.
 
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
 use windows_sys::Win32::System::Memory::*;
 use windows_sys::Win32::System::SystemServices::{PROCESS_HEAP_ENTRY_BUSY, PROCESS_HEAP_REGION};
 
@@ -20,15 +24,21 @@ pub const HOOKS: &[Hook] = &[
     (c"UnmapViewOfFile", on_unmap_view as *const ()),
 ];
 
-unsafe extern "C" {
-    /// Of `msvcrt.dll`, which MinGW's programs use. Microsoft's newer runtime uses the process's.
-    safe fn _get_heap_handle() -> Pointer;
-}
+/// The heaps that C runtimes have been seen to use.
+static RUNTIME_HEAPS: [AtomicPtr<c_void>; 16] = [const { AtomicPtr::new(null_mut()) }; 16];
 
 /// Other heaps can be destroyed whole, which would leave their blocks in the table.
-fn lasting_heaps() -> [Pointer; 2] {
+fn lasting_heaps() -> impl Iterator<Item = Pointer> {
+    let runtimes = RUNTIME_HEAPS.iter().map(|heap| heap.load(Relaxed));
     // SAFETY: always callable.
-    [unsafe { GetProcessHeap() }, _get_heap_handle()]
+    std::iter::once(unsafe { GetProcessHeap() }).chain(runtimes.take_while(|it| !it.is_null()))
+}
+
+fn is_watched(heap: Pointer, caller: usize) -> bool {
+    let claim = |slot: &AtomicPtr<c_void>| {
+        slot.compare_exchange(null_mut(), heap, Relaxed, Relaxed).err().is_none_or(|it| it == heap)
+    };
+    lasting_heaps().any(|it| it == heap) || is_in_runtime(caller) && RUNTIME_HEAPS.iter().any(claim)
 }
 
 /// The return address of the call into the C runtime, if that is who calls.
@@ -43,7 +53,7 @@ fn outside_runtime(caller: usize) -> usize {
 extern "system" fn on_allocate(heap: Pointer, flags: u32, size: usize, caller: usize) -> Pointer {
     // SAFETY: our caller's request.
     let block = unsafe { HeapAlloc(heap, flags, size) };
-    if lasting_heaps().contains(&heap) {
+    if is_watched(heap, caller) {
         keeping_last_error(|| recorded(block, size, outside_runtime(caller)));
     }
     block
@@ -61,7 +71,7 @@ extern "system" fn on_free(heap: Pointer, flags: u32, block: Pointer, caller: us
 extern "system" fn on_reallocate(heap: Pointer, flags: u32, old: Pointer, size: usize) -> Pointer {
     // SAFETY: our caller's request.
     let resize = || unsafe { HeapReAlloc(heap, flags, old, size) };
-    if !lasting_heaps().contains(&heap) {
+    if !lasting_heaps().any(|it| it == heap) {
         return resize();
     }
     let caller = return_addresses::<12>().into_iter().find(|&it| !is_in_runtime(it)).unwrap_or(0);
@@ -118,8 +128,7 @@ fn extent(start: Pointer) -> usize {
 pub fn is_still_heap(address: usize, freed: &Block) -> bool {
     /// A block as large as this has pages of its own, which go with it.
     const MAPPED_SEPARATELY: usize = 500 << 10;
-    freed.size < MAPPED_SEPARATELY
-        && lasting_heaps().into_iter().any(|heap| is_free_in(heap, address))
+    freed.size < MAPPED_SEPARATELY && lasting_heaps().any(|heap| is_free_in(heap, address))
 }
 
 fn is_free_in(heap: Pointer, address: usize) -> bool {

@@ -42,6 +42,8 @@ const CORE: [&str; 3] = ["ntdll.dll", "kernel32.dll", "kernelbase.dll"];
 /// How the names begin of those that allocate only on behalf of their callers.
 const RUNTIMES: [&str; 6] = ["ucrtbase", "msvcr", "msvcp", "vcruntime", "libstdc++", "libc++"];
 
+const PIN: u32 = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
+
 /// The starts and ends of the runtimes' images, and of our own.
 static RUNTIME_IMAGES: [[AtomicUsize; 2]; 16] = [const { [const { AtomicUsize::new(0) }; 2] }; 16];
 
@@ -74,7 +76,6 @@ pub fn take_over() {
             super::keeping_last_error(|| unsafe { watch(notice.base) });
         }
     }
-    const PIN: u32 = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
     let (mut own, mut modules, mut bytes) = (null_mut(), [null_mut(); 1024], 0);
     // SAFETY: the size is the array's, the listed modules are loaded, and ours stays for good.
     unsafe {
@@ -93,7 +94,10 @@ pub fn take_over() {
     }
 }
 
+/// It then stays loaded, and so its heap lasts.
 fn count_as_runtime(image: &Image) {
+    // SAFETY: with that flag the name is an address, which is not read.
+    unsafe { GetModuleHandleExW(PIN, image.base.cast(), &mut null_mut()) };
     if let Some([start, end]) = RUNTIME_IMAGES.iter().find(|it| it[1].load(Relaxed) == 0) {
         start.store(image.extent().start, Relaxed);
         end.store(image.extent().end, Relaxed);
