@@ -153,6 +153,15 @@ static void left_unwritten_by_a_kernel(bool bad)
     run_and_release("if (a[i]) out[i] = 1;", blank);
 }
 
+static void gap_copied_to_another_buffer(bool bad)
+{
+    cl_mem first = make_blank(0), second = make_blank(0);
+    run("global int *", "if (i != 77) a[i] = 1;", first, NULL);
+    CK(clEnqueueCopyBuffer(queue, first, second, 4, 0, BYTES - 4, 0, NULL, NULL));
+    run_and_release(bad ? "if (i < 255) out[i] = a[i];" : "if (i < 255 && i != 76) out[i] = a[i];", second);
+    CK(clReleaseMemObject(first));
+}
+
 static void divided_by_zero(bool bad)
 {
     run_and_release(bad ? "out[i] = 9 / a[i];" : "out[i] = a[i] ? 9 / a[i] : 0;",
@@ -182,6 +191,7 @@ static const struct misuse_case cases[] = {
     RULE(race_between_groups, "kernel/data-race"),
     RULE(buffer_partly_written, "kernel/uninitialised"),
     RULE(left_unwritten_by_a_kernel, "kernel/uninitialised"),
+    RULE(gap_copied_to_another_buffer, "kernel/uninitialised"),
     RULE(divided_by_zero, "kernel/division-by-zero"),
     RULE(zero_length_array, "param/forbidden-source"),
 };

@@ -1,6 +1,7 @@
 //! What buffers and images share.
 
 use super::prelude::*;
+use crate::core::checked;
 use crate::raw::transfer::{Place, Transfer};
 use crate::raw::work::Work;
 
@@ -14,9 +15,9 @@ pub unsafe fn transfer(
     transfer: Transfer,
     mems: &[&Shared<Mem>],
 ) -> Command {
-    mems.iter().for_each(|mem| mem.note_written(transfer.target_rows()));
+    let carry = checked::observer().and_then(|_| checked::note_transfer(&transfer, mems));
     // SAFETY: the command keeps `mems` alive, and the caller vouches for the rest.
-    let work = unsafe { Work::transfer(transfer) };
+    let work = unsafe { Work::transfer(transfer, carry) };
     Command { kind, work, held: mems.iter().copied().cloned().collect() }
 }
 

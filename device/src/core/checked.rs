@@ -6,6 +6,7 @@ use cloison_api::*;
 use cloison_driver::check::{Checks, Finding, Memory, Place, Written};
 
 use super::{Mem, Origin, Program, Shared};
+use crate::raw::transfer::Transfer;
 
 /// Receives a kernel's name, a finding, and the source lines that the finding concerns.
 pub type Listener = Box<dyn Fn(&str, &Finding, String) + Send + Sync>;
@@ -70,6 +71,37 @@ impl Mem {
             is_at_start: true,
             written: self.record().map(|(it, start)| (it.clone(), (self.address - start) as u64)),
         })
+    }
+}
+
+/// The records of a copy's two buffers, each with the address at which it starts.
+pub struct Carry([(Arc<Written>, usize); 2]);
+
+/// Marks what a transfer writes. If it may copy uninitialised bytes, that has to wait until it has run.
+#[cold]
+pub fn note_transfer(transfer: &Transfer, mems: &[&Shared<Mem>]) -> Option<Box<Carry>> {
+    if let [source, target] = mems
+        && mems.iter().all(|mem| mem.image.is_none())
+        && let Some(records) = source.record().zip(target.record())
+        && !records.0.0.is_complete()
+    {
+        return Some(Box::new(Carry(
+            <[_; 2]>::from(records).map(|(it, start)| (it.clone(), start)),
+        )));
+    }
+    mems.iter().for_each(|mem| mem.note_written(transfer.target_rows()));
+    None
+}
+
+impl Carry {
+    #[cold]
+    pub fn apply(&self, copy: &Transfer) {
+        let [(source, source_start), (target, target_start)] = &self.0;
+        for (from, (to, length)) in copy.source_rows().into_iter().flatten().zip(copy.target_rows())
+        {
+            let (from, to) = ((from - source_start) as u64, (to - target_start) as u64);
+            target.mark_like(to, source, from..from + length as u64);
+        }
     }
 }
 

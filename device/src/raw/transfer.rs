@@ -64,6 +64,14 @@ impl Transfer {
         (0..rows * slices).map(move |row| (self.target.row(row % rows, row / rows), bytes))
     }
 
+    /// For a copy, the address of each row that it reads.
+    pub fn source_rows(&self) -> Option<impl Iterator<Item = usize>> {
+        let (Source::Bytes(source), [_, rows, slices]) = (&self.source, self.region) else {
+            return None;
+        };
+        Some((0..rows * slices).map(move |row| source.row(row % rows, row / rows)))
+    }
+
     pub fn pieces(&self) -> u64 {
         (self.region[0].div_ceil(self.piece) * self.region[1] * self.region[2]) as u64
     }

@@ -7,7 +7,7 @@ use cloison_driver::{Launch, OutOfMemory, Scratch};
 use parking_lot::Mutex;
 
 use super::transfer::Transfer;
-use crate::core::checked::Reporter;
+use crate::core::checked::{Carry, Reporter};
 
 /// A transfer that is cheaper than handing it to another thread, in nanoseconds.
 const TINY_TRANSFER: u64 = 30_000;
@@ -22,7 +22,8 @@ pub type HostFunction = Box<dyn FnOnce() + Send>;
 #[allow(clippy::large_enum_variant, reason = "a tiny launch must not allocate")]
 enum Kind {
     Nothing,
-    Transfer(Transfer),
+    /// With what it does to the records of initialised bytes, if that is not yet known.
+    Transfer(Transfer, Option<Box<Carry>>),
     /// With where the findings go, if it is checked.
     Kernel(Launch, Option<Box<Reporter>>),
     Host(Mutex<Option<HostFunction>>),
@@ -38,8 +39,8 @@ impl Work {
 
     /// # Safety
     /// The transfer's source and target stay valid until its command has ended.
-    pub unsafe fn transfer(transfer: Transfer) -> Self {
-        Self(Kind::Transfer(transfer))
+    pub unsafe fn transfer(transfer: Transfer, carry: Option<Box<Carry>>) -> Self {
+        Self(Kind::Transfer(transfer, carry))
     }
 
     /// # Safety
@@ -57,13 +58,13 @@ impl Work {
     #[cfg(test)]
     pub fn never_run(bytes: usize) -> Self {
         let nowhere = super::transfer::Place::flat(0);
-        Self(Kind::Transfer(Transfer::fill([0][..].into(), nowhere, [bytes, 1, 1])))
+        Self(Kind::Transfer(Transfer::fill([0][..].into(), nowhere, [bytes, 1, 1]), None))
     }
 
     pub fn units(&self) -> u64 {
         match &self.0 {
             Kind::Nothing => 0,
-            Kind::Transfer(transfer) => transfer.pieces(),
+            Kind::Transfer(transfer, _) => transfer.pieces(),
             Kind::Kernel(launch, _) => launch.groups(),
             Kind::Host(_) => 1,
         }
@@ -73,7 +74,7 @@ impl Work {
     pub fn cost(&self) -> u64 {
         match &self.0 {
             Kind::Nothing | Kind::Host(_) => 0,
-            Kind::Transfer(transfer) => transfer.cost(),
+            Kind::Transfer(transfer, _) => transfer.cost(),
             Kind::Kernel(launch, _) => launch.cost(),
         }
     }
@@ -83,7 +84,7 @@ impl Work {
     pub fn is_tiny(&self) -> bool {
         match &self.0 {
             Kind::Nothing => true,
-            Kind::Transfer(transfer) => transfer.cost() <= TINY_TRANSFER,
+            Kind::Transfer(transfer, _) => transfer.cost() <= TINY_TRANSFER,
             Kind::Kernel(launch, _) => launch.groups() == 0 || launch.is_tiny(),
             Kind::Host(_) => false,
         }
@@ -92,7 +93,7 @@ impl Work {
     /// Whether one of the application's threads, with this much stack left, may run it.
     pub fn suits_application_thread(&self, stack_room: usize) -> bool {
         match &self.0 {
-            Kind::Nothing | Kind::Transfer(_) => true,
+            Kind::Nothing | Kind::Transfer(..) => true,
             Kind::Kernel(launch, _) => stack_room >= launch.stack_size() + STACK_MARGIN,
             // The waiting thread may hold a lock that the function takes.
             Kind::Host(_) => false,
@@ -105,7 +106,7 @@ impl Work {
             _ if units.is_empty() => {}
             Kind::Nothing => {}
             // SAFETY: the promise made to `Work::transfer`.
-            Kind::Transfer(transfer) => unsafe { transfer.run(units) },
+            Kind::Transfer(transfer, _) => unsafe { transfer.run(units) },
             Kind::Kernel(launch, _) => {
                 // SAFETY: the promise made to `Work::kernel`.
                 with_scratch(|scratch| unsafe { launch.run(units, scratch) })?
@@ -121,11 +122,15 @@ impl Work {
     /// Call once, when every unit has run.
     #[inline]
     pub fn finish(&self) {
-        if let Kind::Kernel(launch, reporter) = &self.0 {
-            launch.finish();
-            if let Some(reporter) = reporter {
-                reporter.report(&launch.findings());
+        match &self.0 {
+            Kind::Kernel(launch, reporter) => {
+                launch.finish();
+                if let Some(reporter) = reporter {
+                    reporter.report(&launch.findings());
+                }
             }
+            Kind::Transfer(transfer, Some(carry)) => carry.apply(transfer),
+            _ => {}
         }
     }
 }

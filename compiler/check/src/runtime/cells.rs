@@ -138,30 +138,38 @@ impl Cells {
         size_of_val(&self.who[..]) + size_of_val(&self.deeds[..]) + self.rounds.len()
     }
 
+    /// Without the memory for it, the cells stay as they are.
     #[cold]
-    fn refine(&mut self, shift: u32) {
-        fn spread<T: Copy>(cells: &mut Vec<T>, by: u32, count: usize) {
-            *cells = (0..count).map(|index| cells[index >> by]).collect();
+    fn refine(&mut self, shift: u32) -> Option<()> {
+        fn spread<T: Copy>(cells: &[T], by: u32, count: usize) -> Option<Vec<T>> {
+            let mut finer = Vec::new();
+            finer.try_reserve_exact(count).ok()?;
+            finer.extend((0..count).map(|index| cells[index >> by]));
+            Some(finer)
         }
         let (by, count) = (self.shift - shift, self.bytes.div_ceil(1 << shift) as usize);
-        spread(&mut self.who, by, count);
-        spread(&mut self.deeds, by, count);
-        spread(&mut self.rounds, by, count);
+        (self.who, self.deeds, self.rounds) = (
+            spread(&self.who, by, count)?,
+            spread(&self.deeds, by, count)?,
+            spread(&self.rounds, by, count)?,
+        );
         self.shift = shift;
+        Some(())
     }
 
+    /// `None` leaves the visit unseen, which can hide a race but not invent one.
     #[inline]
-    fn cover(&mut self, visit: &Visit) -> Range<usize> {
+    fn cover(&mut self, visit: &Visit) -> Option<Range<usize>> {
         let shift = (visit.offset | visit.size).trailing_zeros();
         if shift < self.shift {
-            self.refine(shift);
+            self.refine(shift)?;
         }
-        (visit.offset >> self.shift) as usize..(visit.end() >> self.shift) as usize
+        Some((visit.offset >> self.shift) as usize..(visit.end() >> self.shift) as usize)
     }
 
     /// Records a visit to cells that are known to be empty.
     pub fn record(&mut self, visit: &Visit) {
-        let cells = self.cover(visit);
+        let Some(cells) = self.cover(visit) else { return };
         let each = (visit.size >> self.shift) as usize;
         for (index, own) in self.who[cells.clone()].chunks_mut(each).enumerate() {
             own.fill(visit.who.wrapping_add(index as u32));
@@ -172,7 +180,7 @@ impl Cells {
 
     #[inline(always)]
     pub fn visit(&mut self, visit: &Visit, referee: &mut impl Referee) {
-        let cells = self.cover(visit);
+        let Some(cells) = self.cover(visit) else { return };
         if cells.len() == 1 {
             return self.visit_cell(cells.start, visit.who, visit, referee);
         }

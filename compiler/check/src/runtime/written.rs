@@ -33,6 +33,18 @@ impl Written {
         }
     }
 
+    /// From `start` on, marks the bytes that are marked in this range of `source`.
+    pub fn mark_like(&self, start: u64, source: &Self, bytes: Range<u64>) {
+        let length = bytes.end - bytes.start;
+        if source.has_all_of(bytes.clone()) {
+            self.mark(start..start + length);
+        } else if !source.has_none_of(bytes.clone()) {
+            let middle = bytes.start + length / 2;
+            self.mark_like(start, source, bytes.start..middle);
+            self.mark_like(start + length / 2, source, middle..bytes.end);
+        }
+    }
+
     pub(crate) fn forget(&self, bytes: Range<u64>) {
         for (word, mask) in self.words(bytes) {
             let lost = mask & word.fetch_and(!mask, Relaxed);

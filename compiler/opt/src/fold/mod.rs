@@ -151,6 +151,7 @@ impl<'a> Folder<'a> {
     }
 
     fn evaluate(&mut self, inst: &Inst) -> Option<Value> {
+        use cloison_ir::BinOp::{SDiv, SRem, UDiv, URem};
         let operand = self.func().ty(*inst.args.first()?);
         if inst.args.len() > 3 || operand.lanes != inst.ty.lanes {
             return None;
@@ -158,6 +159,10 @@ impl<'a> Folder<'a> {
         let mut bits = [0; 3];
         for (bits, &arg) in bits.iter_mut().zip(&inst.args) {
             *bits = self.func().as_const(arg)?;
+        }
+        // It stays for the sake of a checked kernel.
+        if bits[1] == 0 && matches!(inst.op, Op::Binary(SDiv | UDiv | SRem | URem)) {
+            return None;
         }
         let result = eval::lane(inst.op, inst.ty.scalar, operand.scalar, &bits[..inst.args.len()])?;
         Some(self.constant(inst.ty, result))
