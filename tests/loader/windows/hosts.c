@@ -41,6 +41,13 @@ static void killed(void)
     puts(last_message);
 }
 
+static void restarted(void)
+{
+    killed();
+    context = MADE(clCreateContext, NULL, 1, &device, NULL, NULL);
+    OK(clFinish(MADE(clCreateCommandQueue, context, device, 0)));
+}
+
 static void wild_kernel(void)
 {
     open_device("Cloison");
@@ -93,6 +100,6 @@ static void orphan(void)
 int main(int argc, char **argv)
 {
 #define SCENE(name) if (argc > 1 && strcmp(argv[1], #name) == 0) return name(), 0;
-    SCENE(killed) SCENE(wild_kernel) SCENE(pipe_closes) SCENE(victim) SCENE(orphan)
+    SCENE(killed) SCENE(restarted) SCENE(wild_kernel) SCENE(pipe_closes) SCENE(victim) SCENE(orphan)
     return 2;
 }

@@ -33,6 +33,13 @@ fn a_dead_host_fails_its_events() {
 }
 
 #[test]
+fn a_new_context_restarts_it() {
+    let machine = Machine::new();
+    let run = machine.command(program("loader/windows/hosts.c")).arg("restarted");
+    run.env("CLOISON_ISOLATE", "all").env("CLOISON_RESTART", "1").succeeds();
+}
+
+#[test]
 fn a_crash_in_a_kernel_ends_the_host_alone() {
     assert_contains(&scene("wild_kernel").stdout, &["killed by STATUS_ACCESS_VIOLATION"]);
 }
