@@ -36,6 +36,7 @@ fn run(body: &str, is_bad: bool, checks: Checks) -> (Vec<Finding>, Vec<u32>) {
             size,
             readable: index != 1,
             writable: index != 0,
+            is_at_start: true,
             written,
         }));
     }
@@ -48,7 +49,7 @@ fn run(body: &str, is_bad: bool, checks: Checks) -> (Vec<Finding>, Vec<u32>) {
     };
     let launch = match checks == Checks::default() {
         true => kernel.launch(&arguments, &range, Timing::Unobserved),
-        false => kernel.checked_launch(&arguments, &range, checks, &memory),
+        false => kernel.checked_launch(&arguments, &range, checks, &memory, Vec::new),
     };
     let launch = launch.unwrap_or_else(|error| panic!("{body}: {error}"));
     for groups in [1..4, 0..1] {
