@@ -98,6 +98,16 @@ fn bugs_with_host_memory_are_diagnosed() {
 }
 
 #[test]
+fn the_heap_of_microsofts_own_runtime_is_watched_too() {
+    let sandbox = Sandbox::for_target(Windows);
+    let client = build(Windows, "windows/universal_runtime.c").arg("-O0").finish();
+    let run = sandbox.cloison().args(["run", "--validate"]).arg(Windows.spell(client));
+    let report = run.limit(PATIENCE).succeeds().stderr;
+    assert!(report.contains("error[hostmem/") && report.contains("200 bytes"), "{report}");
+    assert!(report.contains("2 errors"), "{report}");
+}
+
+#[test]
 fn bugs_with_waits_and_kernels_are_diagnosed() {
     let needs_no_other_thread = |case: &str, _: &str| {
         ["nobody_sets", "blocking_read", "queue_made"].iter().any(|it| case.starts_with(it))

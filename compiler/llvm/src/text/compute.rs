@@ -96,7 +96,17 @@ impl Writer<'_> {
     fn first_if(&mut self, cond: &str, a: &Operand, b: &Operand) -> Operand {
         let holds = self
             .define(a.ty.with_scalar(Scalar::Bool), format_args!("fcmp {cond} {a}, {}", b.name));
+        let holds = self.unlike_minimum(holds, a.ty);
         self.define(a.ty, format_args!("select {holds}, {a}, {b}"))
+    }
+
+    /// Keeps a choice between floats from becoming AArch64's `fminnm` or `fmaxnm`, which give NaN
+    /// for a signalling one.
+    fn unlike_minimum(&mut self, condition: Operand, chosen: Type) -> Operand {
+        if self.machine.is_x86() || !matches!(chosen.scalar, Scalar::F32 | Scalar::F64) {
+            return condition;
+        }
+        self.define(condition.ty, format_args!("freeze {condition}"))
     }
 
     pub fn pointer_add(&mut self, pointer: Value, bytes: Value) -> Operand {
@@ -153,6 +163,7 @@ impl Writer<'_> {
             return self.convert("bitcast", ty, kept);
         }
         let condition = self.condition(condition, ty.scalar);
+        let condition = self.unlike_minimum(condition, ty);
         // Or else LLVM would turn the choice of a masked lane's address into a branch.
         let hint = if ty == Type::PTR { ", !unpredictable !2" } else { "" };
         self.define(ty, format_args!("select {condition}, {a}, {b}{hint}"))
