@@ -103,8 +103,9 @@ fn the_heap_of_microsofts_own_runtime_is_watched_too() {
     let client = build(Windows, "windows/universal_runtime.c").arg("-O0").finish();
     let run = sandbox.cloison().args(["run", "--validate"]).arg(Windows.spell(client));
     let report = run.limit(PATIENCE).succeeds().stderr;
-    assert!(report.contains("error[hostmem/") && report.contains("200 bytes"), "{report}");
-    assert!(report.contains("2 errors"), "{report}");
+    for expected in ["the heap block has 200", "error[hostmem/already-freed]", "2 errors"] {
+        assert!(report.contains(expected), "{report}");
+    }
 }
 
 #[test]
