@@ -71,10 +71,13 @@ fn start(parts: &Parts) {
 }
 
 /// A privileged application's helpers are privileged too, and ignore [`probe::INERT_LOADER`]. A
-/// vendor that calls the loader there would start probes of itself without end.
+/// vendor that calls the loader there would start probes of itself without end. On Windows the
+/// helpers are vouched for, and obey.
 fn is_privileged_helper() -> bool {
     let is_running = |name| layout::helper(name).is_some_and(|it| current_exe().ok() == Some(it));
-    env::is_privileged() && [probe::EXECUTABLE, hosted::EXECUTABLE].into_iter().any(is_running)
+    cfg!(unix)
+        && env::is_privileged()
+        && [probe::EXECUTABLE, hosted::EXECUTABLE].into_iter().any(is_running)
 }
 
 /// Each platform once, in the order of discovery.
