@@ -78,11 +78,20 @@ def build(source: Path, folder: Path) -> str:
     return str(program)
 
 
-def launch_ms(runner: str, kernel: Path, env: dict[str, str], is_ours: bool = True) -> float:
+def launch_ms(runner: str, kernel: Path, env: dict[str, str]) -> float:
     done = run([runner, str(kernel), os.devnull], env)
-    if done.returncode != 0 or (is_ours and done.stderr):
+    if done.returncode != 0 or done.stderr:
         sys.exit(f"{kernel.name} under {env}: {done.stderr[:600]}")
     return float(done.stdout.split()[1])
+
+
+def oclgrind_ms(runner: str, kernel: Path, env: dict[str, str]) -> tuple[float, str]:
+    """Where its check for uninitialised values fails or cries wolf, it runs without, and gets a *."""
+    done = run([runner, str(kernel), os.devnull], env)
+    if done.returncode == 0 and not done.stderr:
+        return float(done.stdout.split()[1]), " "
+    fewer = {name: value for name, value in env.items() if name != "OCLGRIND_UNINITIALIZED"}
+    return launch_ms(runner, kernel, fewer), "*"
 
 
 def shrink(kernel: Path, folder: Path) -> Path:
@@ -99,7 +108,8 @@ def shrink(kernel: Path, folder: Path) -> Path:
 def compare_times(ours: dict[str, str], oclgrind: dict[str, str] | None, folder: Path) -> None:
     runner = build(HERE / "run_kernel.c", folder)
     ratios: dict[str, list[float]] = {name: [] for name in CHECKS}
-    print(f"{'slower / faster' if oclgrind else 'ms, and ratio':16}", *(f"{n:>22}" for n in CHECKS))
+    print("Checked launches in ms, and how many times", "faster" if oclgrind else "slower")
+    print(" " * 16, *(f"{name:>22} " for name in CHECKS))
     for kernel in sorted((HERE / "kernels").glob("*.cl")):
         source = shrink(kernel, folder) if oclgrind else kernel
         plain = 0 if oclgrind else launch_ms(runner, source, ours)
@@ -107,11 +117,14 @@ def compare_times(ours: dict[str, str], oclgrind: dict[str, str] | None, folder:
         for name, checks in CHECKS.items():
             checked = launch_ms(runner, source, ours | {"CLOISON_VALIDATE": checks})
             if oclgrind:
-                theirs = launch_ms(runner, source, oclgrind | OCLGRIND_CHECKS[name], is_ours=False)
-            ratios[name].append(theirs / checked if oclgrind else checked / plain)
-            cells.append(f"{checked:12.3f} {ratios[name][-1]:8.2f}x")
+                theirs, note = oclgrind_ms(runner, source, oclgrind | OCLGRIND_CHECKS[name])
+                ratios[name].append(theirs / checked)
+            else:
+                note = " "
+                ratios[name].append(checked / plain)
+            cells.append(f"{checked:12.3f} {ratios[name][-1]:8.2f}x{note}")
         print(f"{kernel.stem:16}", *cells, flush=True)
-    means = (f"{statistics.geometric_mean(each):21.2f}x" for each in ratios.values())
+    means = (f"{statistics.geometric_mean(each):21.2f}x " for each in ratios.values())
     print(f"{'geometric mean':16}", *means)
 
 
@@ -138,9 +151,12 @@ def compare_verdicts(ours: dict[str, str], oclgrind: dict[str, str], folder: Pat
                 said.append((done.returncode, bool(done.stderr), bool(is_named)))
             (_, _, is_found), (status, is_noisy, _) = said
             verdicts[tool] = (
-                "cannot run the twin" if status
-                else "false alarm on the twin" if is_noisy
-                else "found" if is_found
+                "cannot run the twin"
+                if status
+                else "false alarm on the twin"
+                if is_noisy
+                else "found"
+                if is_found
                 else "missed"
             )
             totals[tool] += verdicts[tool] == "found"

@@ -42,3 +42,12 @@ impl Drop for HugePages {
         unsafe { libc::munmap(self.mapping as *mut _, self.size + HUGE_PAGE) };
     }
 }
+
+/// Gives the heap's free pages back to the system. glibc keeps them for the thread that had them.
+pub fn release_free_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}

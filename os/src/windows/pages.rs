@@ -52,3 +52,6 @@ impl HugePages {
         self.size
     }
 }
+
+/// All threads share one heap here, which gives its free pages back by itself.
+pub fn release_free_heap() {}

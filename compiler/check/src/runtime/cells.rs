@@ -133,7 +133,6 @@ impl Cells {
         self.who.fill(0);
     }
 
-    #[cfg(test)]
     pub fn footprint(&self) -> usize {
         size_of_val(&self.who[..]) + size_of_val(&self.deeds[..]) + self.rounds.len()
     }

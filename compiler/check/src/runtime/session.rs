@@ -174,3 +174,13 @@ impl Session {
         Reports::merge(self.states().drain(..).map(|state| state.reports))
     }
 }
+
+impl Drop for Session {
+    /// The next launch may share its pages out among threads differently, and could not reuse these.
+    fn drop(&mut self) {
+        const LARGE: usize = 32 << 20;
+        if self.shadows.drain(..).map(|shadow| shadow.footprint()).sum::<usize>() > LARGE {
+            cloison_os::pages::release_free_heap();
+        }
+    }
+}

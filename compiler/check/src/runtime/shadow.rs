@@ -59,12 +59,13 @@ impl Shadow {
         pages[page as usize].lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    #[cfg(test)]
+    /// The bytes that it takes.
     pub fn footprint(&self) -> usize {
-        let of_page = |page: &Mutex<Page>| match &*page.lock().unwrap() {
-            Page::Runs(runs) => size_of_val(page) + runs.capacity() * size_of::<Visit>(),
-            Page::Cells(cells) => size_of_val(page) + size_of::<Cells>() + cells.footprint(),
-        };
+        let of_page =
+            |page: &Mutex<Page>| match &*page.lock().unwrap_or_else(PoisonError::into_inner) {
+                Page::Runs(runs) => size_of_val(page) + runs.capacity() * size_of::<Visit>(),
+                Page::Cells(cells) => size_of_val(page) + size_of::<Cells>() + cells.footprint(),
+            };
         self.chunks.iter().filter_map(OnceLock::get).flatten().map(of_page).sum()
     }
 }
