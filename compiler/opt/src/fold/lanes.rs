@@ -1,6 +1,6 @@
 //! Moving lanes in and out of vectors.
 
-use cloison_ir::{Inst, Op, Value, Values};
+use cloison_ir::{Inst, MAX_LANES, Op, Value, Values};
 
 use super::Folder;
 
@@ -38,14 +38,21 @@ impl Folder<'_> {
         }
     }
 
+    /// A few steps only: a chain of insertions can be as long as the function.
+    fn before_other_insertions(&self, vector: Value, lane: u8) -> Option<Value> {
+        let func = self.func();
+        let chain =
+            std::iter::successors(Some(vector), |&it| func.values[it].args.first().copied());
+        chain.take(MAX_LANES + 1).find(|&it| !matches!(func.op(it), Op::Insert(at) if at != lane))
+    }
+
     fn find_lane(&mut self, vector: Value, lane: u8) -> Option<Value> {
         let Inst { op, ty, args, .. } = self.func().values[vector].clone();
         let (source, lane) = match op {
             Op::Splat => return Some(args[0]),
             Op::Build => return Some(args[usize::from(lane)]),
             Op::Insert(changed) if changed == lane => return Some(args[1]),
-            // One step only: a chain of insertions can be as long as the function.
-            Op::Insert(_) if !matches!(self.func().op(args[0]), Op::Insert(_)) => (args[0], lane),
+            Op::Insert(_) => (self.before_other_insertions(vector, lane)?, lane),
             Op::Shuffle(picks) => {
                 let (pick, lanes) = (picks[usize::from(lane)], self.func().ty(args[0]).lanes);
                 (args[usize::from(pick / lanes)], pick % lanes)
