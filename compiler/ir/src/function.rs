@@ -42,6 +42,13 @@ pub struct Guard {
     pub end: Value,
 }
 
+impl Guard {
+    /// No test in line can pass, so the runtime always makes the access.
+    pub fn is_left_to_runtime(self, func: &Function) -> bool {
+        func.as_const(self.end) == Some(0)
+    }
+}
+
 impl Inst {
     pub fn guard(&self) -> Option<Guard> {
         match (self.op, &self.args[..]) {

@@ -102,7 +102,7 @@ impl Finder<'_> {
             |&value: &Value| self.home[value].is_none_or(|it| !self.structure.contains(id, it));
         let is_movable = |touch: &Touch| {
             let inst = &self.func.values[touch.inst];
-            inst.guard().is_some_and(|guard| self.func.as_const(guard.end) != Some(0))
+            inst.guard().is_some_and(|guard| !guard.is_left_to_runtime(self.func))
                 && inst.args[1 + usize::from(touch.writes)..].iter().all(is_invariant)
                 && self.structure.dominators.dominates(touch.block, self.structure.latch(id))
         };

@@ -337,7 +337,9 @@ impl Estimate<'_> {
             Op::Store(access) => {
                 return self.access(inst.args[0], inst.args[1], access.space, is_masked, is_loop);
             }
-            Op::GuardedStore(_) if func.as_const(inst.args[3]) == Some(0) => return RUNTIME_CALL,
+            Op::GuardedStore(_) if inst.guard().is_some_and(|it| it.is_left_to_runtime(func)) => {
+                return RUNTIME_CALL;
+            }
             Op::GuardedLoad(access) | Op::GuardedStore(access) => {
                 let data = if inst.ty.is_void() { inst.args[1] } else { value };
                 let address = self.shape(inst.args[0]);

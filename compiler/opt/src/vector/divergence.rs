@@ -243,7 +243,7 @@ impl Sweep<'_> {
         self.result.max_span =
             self.result.max_span.min(offer.as_ref().map_or(u64::MAX, |offer| offer.max_span));
         let is_check = inst.op == Op::Hook(Hook::Alarm)
-            || inst.guard().is_some_and(|guard| self.func.as_const(guard.end) != Some(0));
+            || inst.guard().is_some_and(|guard| !guard.is_left_to_runtime(self.func));
         let is_sound = is_check && self.setting.speculates && !follows_effect;
         self.result.bets[value] = offer.map(|offer| offer.bet).or(is_sound.then_some(Bet::Sound));
     }

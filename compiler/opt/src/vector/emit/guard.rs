@@ -46,13 +46,12 @@ impl Emitter<'_> {
 
     fn guarded_store(&mut self, value: Value, guard: Guard) -> Wide {
         let inst = self.inst(value);
-        let doubt = if self.body.func.as_const(guard.end) == Some(0) {
+        let doubt = if guard.is_left_to_runtime(&self.body.func) {
             let exact = self.exact_addresses(guard.pointer);
             let doubt = exact.is_torn.map(|is_torn| {
-                let [doubt, whole] = [self.b.new_block(), self.b.new_block()];
+                let doubt = self.b.new_block();
                 self.b.func.blocks[doubt].cold = true;
-                self.b.branch(is_torn, doubt, whole);
-                self.switch_to(whole);
+                self.leave_if(is_torn, doubt);
                 doubt
             });
             self.pinned = Some(exact);
@@ -74,6 +73,12 @@ impl Emitter<'_> {
         Wide::default()
     }
 
+    fn leave_if(&mut self, condition: Value, to: Block) {
+        let onward = self.b.new_block();
+        self.b.branch(condition, to, onward);
+        self.switch_to(onward);
+    }
+
     fn enter_doubt(&mut self, doubt: Block) {
         self.switch_to(doubt);
         if let Some(Exact { pointer, is_torn: Some(_), .. }) = self.pinned {
@@ -89,9 +94,7 @@ impl Emitter<'_> {
         let exact = self.exact_addresses(guard.pointer);
         let parts = &exact.parts;
         if let Some(is_torn) = exact.is_torn {
-            let whole = self.b.new_block();
-            self.b.branch(is_torn, doubt, whole);
-            self.switch_to(whole);
+            self.leave_if(is_torn, doubt);
         }
         let is_shared = |value| self.shape(value).x == AlongX::Uniform;
         let has_one_object = is_shared(guard.start) && is_shared(guard.end);
