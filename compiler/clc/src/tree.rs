@@ -1,6 +1,6 @@
 //! A checked translation unit. Every conversion is explicit, and statements are labels and jumps.
 
-use cloison_ir::{Arena, Id, KernelArg, Linkage};
+use cloison_ir::{Arena, AtomicOp, Id, KernelArg, Linkage};
 use smallvec::SmallVec;
 
 use crate::source::Pos;
@@ -228,6 +228,9 @@ pub enum ExprKind {
     CopyMemory([ExprId; 3]),
     /// `(to, byte, bytes)`
     FillMemory([ExprId; 3]),
+    /// On the operands that the IR's operation takes.
+    Atomic(AtomicOp, Box<[ExprId]>),
+    Fence,
     /// GNU's statement expression.
     Block(Box<(Vec<Statement>, Option<ExprId>)>),
     Unreachable,

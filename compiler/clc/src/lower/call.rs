@@ -1,7 +1,7 @@
-//! Calls of functions and of `printf`.
+//! Calls of functions, of atomic intrinsics and of `printf`.
 
 use cloison_ir::abi::PrintfArg;
-use cloison_ir::{HostFn, Op, Type, Value};
+use cloison_ir::{AtomicOp, HostFn, Op, Ordering, Space, Type, Value};
 use smallvec::SmallVec;
 
 use super::place::Address;
@@ -35,6 +35,15 @@ impl Emitter<'_, '_> {
         }
         self.locate(pos);
         self.b.emit(Op::Call(callee), self.lowering.module.functions[callee].result, &values)
+    }
+
+    pub fn atomic(&mut self, op: AtomicOp, arguments: &[ExprId], call: ExprId) -> Value {
+        let values: SmallVec<[Value; 3]> = arguments.iter().map(|&it| self.value(it)).collect();
+        let object = self.unit.types.pointee(self.unit.ty(arguments[0]));
+        let space = object.map_or(Space::Generic, |object| object.quals.space());
+        self.locate(self.unit[call].pos);
+        let ty = self.unit.types.ir_type(self.unit.ty(call));
+        self.b.emit(Op::Atomic(op, space, Ordering::SeqCst), ty, &values)
     }
 
     pub fn printf(&mut self, arguments: &[ExprId], pos: Pos) -> Value {

@@ -1,6 +1,8 @@
 //! Expressions whose results are scalars, vectors or pointers.
 
-use cloison_ir::{BinOp, CastOp, FloatCond, IntCond, Op, Scalar, Terminator, Type, UnOp, Value};
+use cloison_ir::{
+    BinOp, CastOp, FloatCond, IntCond, Op, Ordering, Scalar, Terminator, Type, UnOp, Value,
+};
 use smallvec::SmallVec;
 
 use super::statement::Emitter;
@@ -33,6 +35,8 @@ impl Emitter<'_, '_> {
                 self.statements(&block.0);
                 block.1.into_iter().for_each(|last| self.discard(last));
             }
+            ExprKind::Atomic(op, ref arguments) => _ = self.atomic(op, arguments, id),
+            ExprKind::Fence => _ = self.b.emit(Op::Fence(Ordering::SeqCst), Type::VOID, &[]),
             ExprKind::Unreachable => self.end_block(Terminator::Unreachable),
             _ => {}
         }
@@ -113,6 +117,7 @@ impl Emitter<'_, '_> {
             }
             ExprKind::Call(function, ref arguments) => self.call(function, None, arguments, pos),
             ExprKind::Printf(ref arguments) => self.printf(arguments, pos),
+            ExprKind::Atomic(op, ref arguments) => self.atomic(op, arguments, id),
             ExprKind::Assign(..) | ExprKind::Update(..) | ExprKind::Current => self.assignment(id),
             ExprKind::Block(ref block) if let (statements, Some(value)) = &**block => {
                 self.statements(statements);

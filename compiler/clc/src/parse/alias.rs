@@ -1,8 +1,10 @@
 //! Clang's `__builtin_` functions that are OpenCL C's own under another name.
 
 use super::Parser;
+use super::steps::Steps;
 use crate::Elem;
 use crate::diagnostics::Result;
+use crate::source::Pos;
 use crate::token::{Tok, Token};
 use crate::tree::ExprId;
 use crate::types::TypeId;
@@ -36,8 +38,7 @@ const CLASSIFICATIONS: &str = "isfinite isgreater isgreaterequal isinf isless is
     islessgreater isnan isnormal isunordered signbit";
 
 /// `name` is what follows `__builtin_`.
-pub fn named(name: &[u8]) -> Option<Alias> {
-    let name = str::from_utf8(name).ok()?;
+pub fn named(name: &str) -> Option<Alias> {
     let among = |names: &'static str, name: &str| names.split(' ').find(|&it| it == name);
     let sized = |prefix: &str| match name.strip_prefix(prefix)? {
         "8" => Some(Elem::UChar),
@@ -59,7 +60,9 @@ pub fn named(name: &[u8]) -> Option<Alias> {
         _ if let Some(elem) = sized("bitreverse") => ("bit_reverse", Form::Typed(elem)),
         _ if let Some(elem) = sized("rotateleft") => ("rotate", Form::Typed(elem)),
         _ if let Some(elem) = sized("rotateright") => ("rotate", Form::RotatingRight(elem)),
-        _ if let Some(function) = among("clz ctz popcount", name.trim_end_matches('l')) => {
+        _ if let Some(function) =
+            among("clz ctz ffs parity popcount", name.trim_end_matches('l')) =>
+        {
             (function, Form::Counting(if name.ends_with('l') { Elem::ULong } else { Elem::UInt }))
         }
         _ => maths(among(MATHS, name), Elem::Double)
@@ -71,7 +74,6 @@ pub fn named(name: &[u8]) -> Option<Alias> {
 impl Parser<'_> {
     /// From the parenthesis after the alias's name.
     pub(super) fn alias(&mut self, Alias { function, form }: Alias, name: Token) -> Result<ExprId> {
-        let name = Token { symbol: self.unit.symbols.intern(function.as_bytes()), ..name };
         let mut arguments = self.arguments()?;
         let (operands, result) = match form {
             Form::Overloaded => (None, Elem::Int),
@@ -101,12 +103,32 @@ impl Parser<'_> {
             let count = match function {
                 "clz" => value.leading_zeros() - (64 - width),
                 "ctz" => value.trailing_zeros().min(width),
+                "ffs" => (value.trailing_zeros() + 1) % 65,
+                "parity" => value.count_ones() % 2,
                 _ => value.count_ones(),
             };
             return Ok(self.bits(count.into(), TypeId::INT, name.pos));
         }
-        let function = self.resolve(name, &arguments)?;
-        let call = self.apply(function, name, arguments)?;
+        let call = match (function, &arguments[..]) {
+            ("ffs" | "parity", &[only]) => self.derived_count(function, only, name.pos)?,
+            _ => self.builtin_call(function, arguments, name.pos)?,
+        };
         self.implicit(call, TypeId::scalar(result))
+    }
+
+    fn derived_count(&mut self, function: &str, value: ExprId, pos: Pos) -> Result<ExprId> {
+        let mut steps = Steps::new(self, pos);
+        let (value, one) = (steps.keep(value)?, steps.parser.bits(1, TypeId::INT, pos));
+        let result = if function == "parity" {
+            let count = steps.parser.builtin_call("popcount", vec![value], pos)?;
+            steps.binary(count, Tok::Amp, one)?
+        } else {
+            // This sets the bits up to the lowest that was set.
+            let less = steps.binary(value, Tok::Minus, one)?;
+            let mask = steps.binary(value, Tok::Caret, less)?;
+            let count = steps.parser.builtin_call("popcount", vec![mask], pos)?;
+            steps.parser.conditional(value, count, value, pos)?
+        };
+        Ok(steps.finish(result))
     }
 }

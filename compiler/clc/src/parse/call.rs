@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::Parser;
 use super::convert::Rank;
 use crate::diagnostics::{Reported, Result};
+use crate::source::Pos;
 use crate::symbol::Symbol;
 use crate::token::Token;
 use crate::tree::{ExprId, ExprKind, Function, FunctionId};
@@ -24,6 +25,12 @@ pub struct Overload {
 enum Choice {
     Declared(FunctionId),
     Builtin(usize),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Among {
+    All,
+    Builtins,
 }
 
 struct Viable<'a> {
@@ -64,17 +71,24 @@ impl Parser<'_> {
         let arguments = self.arguments()?;
         let function = match plain {
             Some(function) => function,
-            None => self.resolve(name, &arguments)?,
+            None => self.resolve(name, &arguments, Among::All)?,
         };
         self.apply(function, name, arguments)
     }
 
-    pub(super) fn apply(
+    /// Calls OpenCL C's own function, even if the program has one of that name.
+    pub(super) fn builtin_call(
         &mut self,
-        id: FunctionId,
-        name: Token,
-        mut arguments: Vec<ExprId>,
+        name: &str,
+        arguments: Vec<ExprId>,
+        pos: Pos,
     ) -> Result<ExprId> {
+        let name = Token { symbol: self.unit.symbols.intern(name.as_bytes()), pos, ..self.token() };
+        let function = self.resolve(name, &arguments, Among::Builtins)?;
+        self.apply(function, name, arguments)
+    }
+
+    fn apply(&mut self, id: FunctionId, name: Token, mut arguments: Vec<ExprId>) -> Result<ExprId> {
         let Function { result, pos: declared_at, is_builtin, .. } = self.unit.functions[id];
         let (wanted, given) = (self.unit.functions[id].params.len(), arguments.len());
         if wanted != given {
@@ -121,9 +135,9 @@ impl Parser<'_> {
         })
     }
 
-    pub(super) fn resolve(&mut self, name: Token, arguments: &[ExprId]) -> Result<FunctionId> {
+    fn resolve(&mut self, name: Token, arguments: &[ExprId], among: Among) -> Result<FunctionId> {
         self.load_builtins(name.symbol);
-        let index = match self.choose(name.symbol, arguments) {
+        let index = match self.choose(name.symbol, arguments, among) {
             Ok(Choice::Declared(id)) => return Ok(id),
             Ok(Choice::Builtin(index)) => index,
             Err(rivals) => return Err(self.unresolved(name, arguments, &rivals)),
@@ -146,8 +160,9 @@ impl Parser<'_> {
         }))
     }
 
-    fn candidates(&self, name: Symbol) -> impl Iterator<Item = (Choice, &[TypeId])> {
-        let declared = self.functions.get(&name).into_iter().flatten();
+    fn candidates(&self, name: Symbol, among: Among) -> impl Iterator<Item = (Choice, &[TypeId])> {
+        let declared =
+            self.functions.get(&name).filter(|_| among == Among::All).into_iter().flatten();
         let declared =
             declared.map(|&id| (Choice::Declared(id), &self.unit.functions[id].params[..]));
         let builtin = self.builtin_overloads[&name].iter().enumerate();
@@ -160,12 +175,16 @@ impl Parser<'_> {
         &self,
         name: Symbol,
         arguments: &[ExprId],
+        among: Among,
     ) -> std::result::Result<Choice, Vec<Vec<TypeId>>> {
         let types: SmallVec<[TypeId; 8]> = arguments.iter().map(|&id| self.unit.ty(id)).collect();
-        if let Some((exact, _)) = self.candidates(name).find(|&(_, params)| *params == *types) {
+        if let Some((exact, _)) =
+            self.candidates(name, among).find(|&(_, params)| *params == *types)
+        {
             return Ok(exact);
         }
-        let viable = self.candidates(name).filter(|(_, params)| params.len() == arguments.len());
+        let viable =
+            self.candidates(name, among).filter(|(_, params)| params.len() == arguments.len());
         let viable = viable.filter_map(|(choice, params)| {
             let rank = |(&id, &to)| self.rank(id, to).filter(|&rank| rank != Rank::IntegerPointer);
             Some(Viable {
@@ -203,7 +222,7 @@ impl Parser<'_> {
         let (message, mut listed): (_, Vec<&[TypeId]>) = match rivals {
             [] => (
                 format!("no overload matches the call {call}"),
-                self.candidates(name.symbol).map(|c| c.1).collect(),
+                self.candidates(name.symbol, Among::All).map(|c| c.1).collect(),
             ),
             _ => (
                 format!("the call {call} is ambiguous"),

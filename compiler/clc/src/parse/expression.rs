@@ -18,7 +18,7 @@ impl Parser<'_> {
         use ExprKind::*;
         let deepest = |ids: &[ExprId]| ids.iter().map(|&id| self.unit[id].depth).max().unwrap_or(0);
         let below = match kind {
-            Local(_) | Static(_) | Bits(_) | Current | Unreachable => 0,
+            Local(_) | Static(_) | Bits(_) | Current | Fence | Unreachable => 0,
             Deref(a)
             | Member(a, _)
             | Swizzle(a, _)
@@ -40,7 +40,9 @@ impl Parser<'_> {
             Conditional(a, b, c) | CopyMemory([a, b, c]) | FillMemory([a, b, c]) => {
                 deepest(&[a, b, c])
             }
-            Vector(ref ids) | Call(_, ref ids) | Printf(ref ids) => deepest(ids),
+            Vector(ref ids) | Call(_, ref ids) | Printf(ref ids) | Atomic(_, ref ids) => {
+                deepest(ids)
+            }
             CompoundLiteral(_, ref initializer) => {
                 initializer.parts.iter().map(|&(_, id)| self.unit[id].depth).max().unwrap_or(0)
             }

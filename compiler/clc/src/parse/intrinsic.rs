@@ -4,7 +4,10 @@ use cloison_ir::Space;
 
 use super::Parser;
 use super::alias::Alias;
+use super::atomic::Atomic;
+use super::overflow::Overflow;
 use super::scope::Binding;
+use super::steps::Steps;
 use crate::Elem;
 use crate::diagnostics::Result;
 use crate::literal::float_bits;
@@ -39,6 +42,8 @@ enum Intrinsic {
     SwapBytes(Elem),
     AddressOf,
     Alias(Alias),
+    Overflow(Overflow),
+    Atomic(Atomic),
 }
 
 fn intrinsic_named(name: &[u8]) -> Option<Intrinsic> {
@@ -52,6 +57,8 @@ fn intrinsic_named(name: &[u8]) -> Option<Intrinsic> {
         }));
     } else if name == b"printf" {
         return Some(Printf);
+    } else if let Some(atomic) = super::atomic::named(str::from_utf8(name).ok()?) {
+        return Some(Intrinsic::Atomic(atomic));
     }
     Some(match name.strip_prefix(b"__builtin_")? {
         b"astype" => AsType,
@@ -78,7 +85,11 @@ fn intrinsic_named(name: &[u8]) -> Option<Intrinsic> {
         b"bswap32" => SwapBytes(Elem::UInt),
         b"bswap64" => SwapBytes(Elem::ULong),
         b"addressof" => AddressOf,
-        other => Intrinsic::Alias(super::alias::named(other)?),
+        other => {
+            let other = str::from_utf8(other).ok()?;
+            let overflow = || super::overflow::named(other).map(Intrinsic::Overflow);
+            super::alias::named(other).map(Intrinsic::Alias).or_else(overflow)?
+        }
     })
 }
 
@@ -104,15 +115,18 @@ impl Parser<'_> {
         self.nested(|parser| parser.intrinsic_call(intrinsic, name)).map(Some)
     }
 
-    fn exact_arguments<const N: usize>(&mut self, name: Token) -> Result<[ExprId; N]> {
-        self.arguments()?.try_into().map_err(|given: Vec<_>| {
-            let message = format!(
-                "'{}' takes {N} argument(s), but got {}",
-                self.text(name.symbol),
-                given.len()
-            );
-            self.error(name.pos, message)
-        })
+    pub(super) fn counted_arguments(&mut self, name: Token, count: usize) -> Result<Vec<ExprId>> {
+        let arguments = self.arguments()?;
+        if arguments.len() != count {
+            let (function, given) = (self.text(name.symbol), arguments.len());
+            let message = format!("'{function}' takes {count} argument(s), but got {given}");
+            return self.fail(name.pos, message);
+        }
+        Ok(arguments)
+    }
+
+    pub(super) fn exact_arguments<const N: usize>(&mut self, name: Token) -> Result<[ExprId; N]> {
+        self.counted_arguments(name, N).map(|arguments| std::array::from_fn(|at| arguments[at]))
     }
 
     /// `(first, second)`
@@ -176,6 +190,8 @@ impl Parser<'_> {
                 self.swap_bytes(value, elem, pos)?
             }
             Intrinsic::Alias(alias) => self.alias(alias, name)?,
+            Intrinsic::Overflow(kind) => self.overflow(kind, name)?,
+            Intrinsic::Atomic(atomic) => self.atomic(atomic, name)?,
             Intrinsic::AddressOf => {
                 self.expect(Tok::LParen)?;
                 let object = self.assignment()?;
@@ -291,23 +307,18 @@ impl Parser<'_> {
         let (Some((elem, lanes)), 2..=4 | 8 | 16) = (vector, indices.len()) else {
             return self.fail(pos, USAGE);
         };
-        let sources = [self.temporary(a), self.temporary(b)];
+        let mut steps = Steps::new(self, pos);
+        let sources = [steps.keep(a)?, steps.keep(b)?];
         let mut parts = Vec::new();
         for &index in indices {
-            let Some(index @ ..32) = self.unit.integer_constant(index).map(|index| index.max(0))
-            else {
-                return self.fail(pos, USAGE);
-            };
-            let (literal, local) = sources[usize::from(index >= lanes.into())];
-            let source = self.push_object(ExprKind::Local(local), self.unit[literal].ty, pos, true);
-            let lane = self.swizzle(source, &[index as u8 % lanes], pos);
-            parts.push(self.value(lane)?);
+            let index = steps.parser.unit.integer_constant(index).map(|index| index.max(0));
+            let Some(index @ ..32) = index else { return steps.parser.fail(pos, USAGE) };
+            let source = sources[usize::from(index >= lanes.into())];
+            let lane = steps.parser.swizzle(source, &[index as u8 % lanes], pos);
+            parts.push(steps.parser.value(lane)?);
         }
-        let mut result = self.vector_of(TypeId::numeric(elem, parts.len() as u8), parts, pos)?;
-        for (literal, _) in sources.into_iter().rev() {
-            let first = self.value(literal)?;
-            result = self.push(ExprKind::Comma(first, result), self.unit.ty(result), pos);
-        }
-        Ok(result)
+        let ty = TypeId::numeric(elem, parts.len() as u8);
+        let result = steps.parser.vector_of(ty, parts, pos)?;
+        Ok(steps.finish(result))
     }
 }

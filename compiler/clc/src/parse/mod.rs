@@ -1,6 +1,7 @@
 //! The parser, which checks types as it goes: C cannot be parsed without knowing its names.
 
 mod alias;
+mod atomic;
 mod attribute;
 mod call;
 mod convert;
@@ -12,10 +13,12 @@ mod initializer;
 mod intrinsic;
 mod object;
 mod operator;
+mod overflow;
 mod record;
 mod scope;
 mod specifier;
 mod statement;
+mod steps;
 
 use std::fmt::Display;
 

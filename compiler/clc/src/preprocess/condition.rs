@@ -191,9 +191,9 @@ impl Evaluator<'_, '_> {
             Computed::IsIdentifier => {
                 Keyword::of(name, self.preprocessor.options.version).is_none()
             }
-            Computed::HasInclude => {
+            Computed::HasInclude(search) => {
                 let (name, is_quoted) = self.preprocessor.header_name(&operand, pos)?;
-                self.preprocessor.find_file(&name, is_quoted, pos)?.is_some()
+                self.preprocessor.find_file(&name, is_quoted, search, pos)?.is_some()
             }
             _ => false,
         })

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::Preprocessor;
+use super::include::Search;
 use crate::diagnostics::Result;
 use crate::literal;
 use crate::source::Pos;
@@ -29,7 +30,7 @@ enum Directive {
     Endif,
     Define,
     Undef,
-    Include,
+    Include(Search),
     Line,
     Error,
     Warning,
@@ -50,7 +51,8 @@ impl Preprocessor<'_> {
             b"endif" => Directive::Endif,
             b"define" => Directive::Define,
             b"undef" => Directive::Undef,
-            b"include" => Directive::Include,
+            b"include" => Directive::Include(Search::All),
+            b"include_next" => Directive::Include(Search::Next),
             b"line" => Directive::Line,
             b"error" => Directive::Error,
             b"warning" => Directive::Warning,
@@ -97,7 +99,7 @@ impl Preprocessor<'_> {
                 self.name(name.symbol).definition = None;
                 self.file().lexer.skip_line();
             }
-            Directive::Include => self.include(name.pos)?,
+            Directive::Include(search) => self.include(search, name.pos)?,
             Directive::Line => {
                 let tokens = self.rest_of_line()?;
                 let tokens = self.expand_list(&tokens, pos)?;

@@ -13,6 +13,13 @@ pub enum Key {
     Path(String),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Search {
+    All,
+    /// Only the folders after the one that holds the current file.
+    Next,
+}
+
 impl Preprocessor<'_> {
     /// `from` is absent for the source itself.
     pub(super) fn add_file(
@@ -51,7 +58,7 @@ impl Preprocessor<'_> {
         Err(self.diagnostics.fatal(pos, exceeded))
     }
 
-    pub(super) fn include(&mut self, pos: Pos) -> Result<()> {
+    pub(super) fn include(&mut self, search: Search, pos: Pos) -> Result<()> {
         let (name, is_quoted) = match self.file().lexer.header_name() {
             Some(header) => header,
             None => {
@@ -62,7 +69,7 @@ impl Preprocessor<'_> {
         };
         self.file().lexer.skip_line();
         let known_files = self.diagnostics.sources.files.len();
-        let Some(id) = self.find_file(&name, is_quoted, pos)? else {
+        let Some(id) = self.find_file(&name, is_quoted, search, pos)? else {
             return Err(self.diagnostics.fatal(pos, format_args!("cannot find the file '{name}'")));
         };
         if self.once.contains(&id) {
@@ -104,6 +111,7 @@ impl Preprocessor<'_> {
         &mut self,
         name: &str,
         is_quoted: bool,
+        search: Search,
         pos: Pos,
     ) -> Result<Option<FileId>> {
         let includer = self.file().id;
@@ -116,6 +124,15 @@ impl Preprocessor<'_> {
         keys.push(Key::Embedded(join("", name)));
         keys.extend(beside.map(Key::Path));
         let folders = self.options.include_dirs.iter().map(String::as_str).chain([""]);
+        let holds_includer =
+            |folder: &&str| !folder.is_empty() && includer.starts_with(&join(folder, ""));
+        // Of nested folders, the innermost is taken to be the one.
+        let home = folders.clone().enumerate().filter(|(_, folder)| holds_includer(folder));
+        let home = home.max_by_key(|(_, folder)| folder.len()).filter(|_| search == Search::Next);
+        if home.is_some() {
+            keys.clear();
+        }
+        let folders = folders.skip(home.map_or(0, |(index, _)| index + 1));
         keys.extend(folders.map(|folder| Key::Path(join(folder, name))));
         for key in keys {
             if let Some(id) = self.load(key, pos)? {

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use super::Preprocessor;
 use super::expand::Macro;
+use super::include::Search;
 use crate::source::Pos;
 use crate::symbol::Symbol;
 use crate::token::{Tok, Token};
@@ -23,7 +24,7 @@ pub enum Computed {
     Date,
     Time,
     Pragma,
-    HasInclude,
+    HasInclude(Search),
     HasAttribute,
     HasBuiltin,
     IsIdentifier,
@@ -98,7 +99,8 @@ fn computed(name: &str) -> Option<Computed> {
         "__DATE__" => Computed::Date,
         "__TIME__" => Computed::Time,
         "_Pragma" => Computed::Pragma,
-        "__has_include" => Computed::HasInclude,
+        "__has_include" => Computed::HasInclude(Search::All),
+        "__has_include_next" => Computed::HasInclude(Search::Next),
         "__has_attribute" | "__has_c_attribute" => Computed::HasAttribute,
         "__has_builtin" => Computed::HasBuiltin,
         "__is_identifier" => Computed::IsIdentifier,
@@ -229,7 +231,12 @@ fn fixed_value(name: &str) -> Option<&'static str> {
         "CLK_ADDRESS_MIRRORED_REPEAT" => "8",
         "CLK_FILTER_NEAREST" => "0x10",
         "CLK_FILTER_LINEAR" => "0x20",
-        "ATOMIC_FLAG_INIT" => "0",
+        "ATOMIC_FLAG_INIT" | "__ATOMIC_RELAXED" => "0",
+        "__ATOMIC_CONSUME" => "1",
+        "__ATOMIC_ACQUIRE" => "2",
+        "__ATOMIC_RELEASE" => "3",
+        "__ATOMIC_ACQ_REL" => "4",
+        "__ATOMIC_SEQ_CST" => "5",
         _ => return None,
     })
 }

@@ -151,3 +151,16 @@ fn printf_packs_promoted_arguments() {
     let arguments: Vec<&[u64]> = printed.arguments.iter().map(|lanes| &lanes[..]).collect();
     assert_eq!(arguments, [&[0xffff_ffff][..], &[0.5f64.to_bits()], &[1, 2, 3]]);
 }
+
+#[test]
+fn a_header_can_include_the_one_that_it_hides() {
+    let files = [
+        (
+            "first/a.h",
+            "#if __has_include_next(<a.h>)\n#include_next \"a.h\"\n#endif\nenum { A = B };",
+        ),
+        ("second/a.h", "#if !__has_include_next(<a.h>)\nenum { B = 2 };\n#endif"),
+    ];
+    let options = Options::parse("-I first -I second").unwrap();
+    clean(compile_with(b"#include_next <a.h>\n_Static_assert(A == 2, \"\");", &options, &files));
+}
