@@ -65,6 +65,14 @@ fn works_under_the_system_loader() {
 }
 
 #[test]
+fn logs_on_request_under_the_system_loader() {
+    let sandbox = with_stand_alone_driver();
+    let run = sandbox.command("clinfo").env("CLOISON_LOG", "cloison_driver=debug");
+    let log = run.on_system_loader().succeeds().stderr;
+    assert!(log.contains("DEBUG cloison_driver::front_end"), "{log}");
+}
+
+#[test]
 fn clinfo_gets_an_answer_to_every_query() {
     let (built_in, stand_alone) = (Sandbox::new(), with_stand_alone_driver());
     for mut run in [built_in.command("clinfo"), stand_alone.command("clinfo").on_system_loader()] {

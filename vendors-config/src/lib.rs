@@ -9,6 +9,7 @@ mod file;
 mod keys;
 mod known;
 mod listing;
+mod log;
 mod pattern;
 mod rules;
 mod settings;
@@ -17,6 +18,7 @@ mod text;
 pub use devices::{DeviceFacts, DeviceFilter, DeviceKind};
 pub use known::{KNOWN_VENDORS, KnownVendor};
 pub use listing::read_library_name;
+pub use log::start_log;
 pub use pattern::Pattern;
 pub use rules::{Isolation, VendorRules};
 pub use settings::{

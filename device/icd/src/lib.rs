@@ -1,7 +1,21 @@
 //! `libcloison_icd.so`: the CPU device, with the exports through which a loader finds it.
 #![allow(non_snake_case)]
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use cloison_api::*;
+
+/// Does what Cloison's own loader would have done.
+fn enter() {
+    static ENTERED: AtomicBool = AtomicBool::new(false);
+    cloison_os::modules::stay_loaded();
+    cloison_config::report_problems();
+    if !ENTERED.swap(true, Ordering::Relaxed)
+        && let Some(filter) = &cloison_config::settings().log
+    {
+        cloison_config::start_log(filter);
+    }
+}
 
 macro_rules! export {
     ($name:ident = $slot:ident($($arg:ident: $type:ty),*) -> $ret:ty) => {
@@ -9,8 +23,7 @@ macro_rules! export {
         /// The arguments are as `cl_khr_icd` demands.
         #[unsafe(no_mangle)]
         pub unsafe extern "system" fn $name($($arg: $type),*) -> $ret {
-            cloison_os::modules::stay_loaded();
-            cloison_config::report_problems();
+            enter();
             let function = cloison_device::dispatch().$slot;
             // SAFETY: the caller's promise.
             function.map(|function| unsafe { function($($arg),*) }).unwrap_or_default()
