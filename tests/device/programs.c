@@ -154,6 +154,32 @@ static void the_sizes_that_are_reported_are_the_ones_that_run(void) {
     OK(clFinish(queue));
 }
 
+static void a_required_number_of_sub_groups_decides_the_local_size(void) {
+#define OP(code, ...) (code | (1 + sizeof((cl_uint[]){__VA_ARGS__}) / 4) << 16), __VA_ARGS__
+    enum { KERNEL = 1, VOID, SIGNATURE, LABEL, BOUND, SUBGROUPS_PER_WORKGROUP = 36 };
+    const cl_uint module[] = {
+        0x07230203, 0x00010100, 0, BOUND, 0,
+        OP(17, 4), OP(17, 6), OP(17, 58), OP(14, 2, 2), /* Capabilities and the memory model. */
+        OP(15, 6, KERNEL, 'k'), OP(16, KERNEL, SUBGROUPS_PER_WORKGROUP, 3),
+        OP(19, VOID), OP(33, SIGNATURE, VOID),
+        OP(54, VOID, KERNEL, 0, SIGNATURE), OP(248, LABEL), 253 | 1 << 16, 56 | 1 << 16};
+    cl_program program = CREATE(clCreateProgramWithIL, context, module, sizeof module);
+    OK(clBuildProgram(program, 0, NULL, "", NULL, NULL));
+    cl_kernel kernel = CREATE(clCreateKernel, program, "k");
+    SAME(ASK(size_t, clGetKernelSubGroupInfo, kernel, device, CL_KERNEL_COMPILE_NUM_SUB_GROUPS, 0, NULL), 3);
+
+    clGetKernelSuggestedLocalWorkSizeKHR_fn suggest =
+        clGetExtensionFunctionAddressForPlatform(platform, "clGetKernelSuggestedLocalWorkSizeKHR");
+    size_t global = 960, local;
+    OK(suggest(queue, kernel, 1, NULL, &global, &local));
+    SAME(ASK(size_t, clGetKernelSubGroupInfo, kernel, device, CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE,
+             sizeof local, &local), 3);
+    launch(queue, kernel, global, local);
+    SAME(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &global, XYZ(2 * local, 1, 1), NO_EVENTS),
+         CL_INVALID_WORK_GROUP_SIZE);
+    OK(clFinish(queue));
+}
+
 static void what_opencl_3_1_adds_is_there(void) {
     enum { INSTRUCTION_SETS = 0x12B9, EXTENSIONS, CAPABILITIES, SUBGROUP_DISPATCH = 58, PIPES = 17 };
     const char *names[16];
@@ -186,4 +212,5 @@ static void what_opencl_3_1_adds_is_there(void) {
 CASES(CASE(a_program_fails_and_is_built_again), CASE(objects_libraries_and_binaries_link),
       CASE(arguments_are_checked_described_and_cloned),
       CASE(what_opencl_3_1_adds_is_there), CASE(every_work_item_of_a_ragged_range_runs_once),
-      CASE(the_sizes_that_are_reported_are_the_ones_that_run))
+      CASE(the_sizes_that_are_reported_are_the_ones_that_run),
+      CASE(a_required_number_of_sub_groups_decides_the_local_size))
