@@ -171,6 +171,8 @@ pub(crate) struct Source {
 pub(crate) struct Compiled {
     pub code: Code,
     pub private: PrivateMemory,
+    /// The work-items in x that it runs at once.
+    pub span: u64,
 }
 
 impl From<Error> for LaunchError {
@@ -204,16 +206,16 @@ impl Source {
 
     pub fn recall(&self, generator: Generator, plan: &Plan) -> Option<Compiled> {
         let entry = Cache::open()?.get(&self.key(generator, plan))?;
-        let ([fixed, per_item], artefact) = postcard::take_from_bytes(&entry).ok()?;
+        let ([fixed, per_item, span], artefact) = postcard::take_from_bytes(&entry).ok()?;
         let code = Code::load(&Artefact::from_bytes(artefact)?).ok()?;
         tracing::debug!("{}: {generator:?} code comes from the cache", self.name());
-        Some(Compiled { code, private: PrivateMemory { fixed, per_item } })
+        Some(Compiled { code, private: PrivateMemory { fixed, per_item }, span })
     }
 
     /// Call this under [`guard`].
     pub fn generate(&self, generator: Generator, plan: &Plan) -> Result<Compiled, LaunchError> {
         let (tools, started) = (Tools::get(), Instant::now());
-        let Lowered { function, private, .. } = self.lower(generator, plan)?;
+        let Lowered { function, private, span, .. } = self.lower(generator, plan)?;
         let lowering = started.elapsed();
         let artefact = match generator {
             Generator::Quick | Generator::Cranelift => {
@@ -244,10 +246,10 @@ impl Source {
         })?;
         if let Some(cache) =
             Cache::open().filter(|_| generator.is_llvm() || elapsed >= WORTH_CACHING)
-            && let Ok(sizes) = postcard::to_stdvec(&[private.fixed, private.per_item])
+            && let Ok(sizes) = postcard::to_stdvec(&[private.fixed, private.per_item, span])
         {
             cache.put(&self.key(generator, plan), &[sizes, artefact.to_bytes()].concat());
         }
-        Ok(Compiled { code, private })
+        Ok(Compiled { code, private, span })
     }
 }

@@ -13,6 +13,7 @@ use cloison_opt::Geometry;
 use cloison_os::machine::now;
 
 use crate::arguments::Words;
+use crate::generate::Tools;
 use crate::host::{self, Checker, HostState, Printed};
 use crate::variant::{Variant, Variants};
 use crate::{Arguments, LaunchError, NdRange, OutOfMemory, Scratch, Timing};
@@ -44,6 +45,8 @@ pub struct Launch {
     printed: Option<Box<Printed>>,
     session: Option<Box<Session>>,
     groups: u64,
+    /// The work-groups in a unit.
+    batch: u64,
     items: u64,
     cost: u64,
     is_tiny: bool,
@@ -79,16 +82,29 @@ impl Launch {
             (0..3).map(|axis| offset[axis].saturating_add(global[axis])).fold(0, u64::max);
         let largest_buffer = arguments.largest_extent().max(data.size()).max(private_offset);
         let distinct_buffers = facts.minds_overlap && arguments.are_distinct();
+        let groups = product(num_groups).ok_or(LaunchError::TooLarge)?;
+        // Work-groups that cannot tell each other apart share vectors, if one thread runs them.
+        let adjacent_groups = match num_groups[0] {
+            columns if columns <= 1 || facts.sees_groups => 1,
+            columns => groups.div_ceil(Tools::get().processors).clamp(1, columns),
+        };
+        let share = adjacent_groups * first[0];
         let variant_of = |local_size| {
             variants
                 .ready(
-                    &Geometry { local_size, largest_id, largest_buffer, distinct_buffers },
+                    &Geometry { local_size, share, largest_id, largest_buffer, distinct_buffers },
                     items,
                     timing,
                 )
                 .cloned()
         };
         let variant = variant_of(first)?;
+        let batch = match variant.code() {
+            Some(code) if adjacent_groups > 1 && code.span > first[0] => {
+                code.span.div_ceil(first[0]).min(adjacent_groups)
+            }
+            _ => 1,
+        };
         let mut edges = Vec::new();
         for edge in (0..8).filter(|_| first != last && items > 0) {
             let size =
@@ -134,7 +150,8 @@ impl Launch {
             edges,
             printed: facts.prints.then(Box::default),
             session: None,
-            groups: product(num_groups).ok_or(LaunchError::TooLarge)?,
+            groups,
+            batch,
             items,
             cost,
             is_tiny: false,
@@ -157,10 +174,11 @@ impl Launch {
         self.session.as_deref().map(Session::findings).unwrap_or_default()
     }
 
-    /// How many work-groups there are; possibly none.
+    /// How many pieces the threads can share; possibly none. Each is a work-group, or as many small
+    /// ones as fill the code's vectors.
     #[inline]
-    pub fn groups(&self) -> u64 {
-        self.groups
+    pub fn units(&self) -> u64 {
+        if self.batch == 1 { self.groups } else { self.groups.div_ceil(self.batch) }
     }
 
     /// An estimate of the whole launch on one thread, in nanoseconds; never zero.
@@ -187,13 +205,15 @@ impl Launch {
             .fold(0, usize::max)
     }
 
-    /// Runs these work-groups. Any threads may call this at once, with ranges that do not overlap.
+    /// Runs these units. Any threads may call this at once, with ranges that do not overlap.
     ///
     /// # Safety
     /// The kernel reads and writes whatever its arguments point to, which must be alive. The range
-    /// lies within [`Self::groups`].
+    /// lies within [`Self::units`].
     #[inline]
-    pub unsafe fn run(&self, groups: Range<u64>, scratch: &mut Scratch) -> Result<(), OutOfMemory> {
+    pub unsafe fn run(&self, units: Range<u64>, scratch: &mut Scratch) -> Result<(), OutOfMemory> {
+        let groups =
+            units.start * self.batch..units.end.saturating_mul(self.batch).min(self.groups);
         let started = (self.weight > 0).then(now);
         let environment = FloatEnvironment::enter();
         let worker = self.session.as_ref().map(|session| RefCell::new(session.worker()));

@@ -37,6 +37,7 @@ impl Kernel {
         let geometry = Geometry {
             distinct_buffers: true,
             local_size,
+            share: range.global[0],
             largest_id: range.global.into_iter().fold(0, u64::max),
             largest_buffer: 0,
         };

@@ -22,6 +22,8 @@ pub struct Target {
 pub struct Geometry {
     /// Of the work-groups in hand, as in `abi::Launch::local_size`.
     pub local_size: [u64; 3],
+    /// The work-items in x that one thread can expect to run in one go.
+    pub share: u64,
     /// The largest sum of a global offset and a global size.
     pub largest_id: u64,
     /// The bytes in the largest object that the kernel can reach; `u64::MAX` if that is unknown.
@@ -80,6 +82,8 @@ pub struct Remark {
 #[derive(Clone, Debug)]
 pub struct Lowered {
     pub function: Function,
+    /// The work-items in x that it runs at once.
+    pub span: u64,
     pub private: PrivateMemory,
     pub remarks: Vec<Remark>,
 }

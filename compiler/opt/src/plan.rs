@@ -5,6 +5,8 @@ use crate::{Facts, Geometry, Target};
 /// The widest and the tallest tile.
 const MAX_SPAN: u64 = 64;
 const MAX_ROWS: u64 = 8;
+/// So few work-items are quicker one by one than in a vector that is mostly empty.
+const FEW: u64 = 2;
 /// Below 2^31 by more than a tile can reach past its first work-item.
 const SMALL: u64 = (1 << 31) - (1 << 24);
 
@@ -45,6 +47,8 @@ impl Plan {
         let span = if target.thorough { MAX_SPAN } else { (lanes * 4).clamp(8, MAX_SPAN) };
         let (row, divisor) = if facts.sees_groups {
             (1 << length.clamp(1, span).ilog2(), power_dividing(length, span))
+        } else if target.thorough && facts.has_loops && geometry.share <= FEW {
+            (1, 1)
         } else {
             // Rows are whole work-groups laid end to end; where tiles fill those, no code is needed for a rest.
             (span, if length % span == 0 { span } else { 1 })

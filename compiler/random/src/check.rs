@@ -307,8 +307,13 @@ fn lower(case: &Case, prepared: &Prepared, target: &Target) -> BTreeMap<[u64; 3]
     for corner in 0..8 {
         let local_size = case.range.size_of_group([0, 1, 2].map(|d| last[d] * (corner >> d & 1)));
         variants.entry(local_size).or_insert_with(|| {
-            let geometry =
-                Geometry { local_size, largest_id, largest_buffer, distinct_buffers: true };
+            let geometry = Geometry {
+                local_size,
+                share: global_size[0],
+                largest_id,
+                largest_buffer,
+                distinct_buffers: true,
+            };
             prepared.lower(target, &prepared.plan(target, &geometry))
         });
     }

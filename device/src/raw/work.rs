@@ -65,7 +65,7 @@ impl Work {
         match &self.0 {
             Kind::Nothing => 0,
             Kind::Transfer(transfer, _) => transfer.pieces(),
-            Kind::Kernel(launch, _) => launch.groups(),
+            Kind::Kernel(launch, _) => launch.units(),
             Kind::Host(_) => 1,
         }
     }
@@ -85,7 +85,7 @@ impl Work {
         match &self.0 {
             Kind::Nothing => true,
             Kind::Transfer(transfer, _) => transfer.cost() <= TINY_TRANSFER,
-            Kind::Kernel(launch, _) => launch.groups() == 0 || launch.is_tiny(),
+            Kind::Kernel(launch, _) => launch.units() == 0 || launch.is_tiny(),
             Kind::Host(_) => false,
         }
     }

@@ -231,7 +231,7 @@ impl Frame<'_> {
         let (target, size) = (self.job.target, region.body.size());
         let is_ragged = |span: usize| usize::from(self.job.plan.divisors[0]) % span != 0;
         let (overhangs, vector_overhangs) = (is_ragged(tile.span()), is_ragged(tile.lanes.into()));
-        let budget = self.job.limits(false).size;
+        let budget = self.job.size_limit();
         if !divergence.has_bets() && (!overhangs || tile.parts() == 1 && size * 2 > budget) {
             return self.emit(region, tile, divergence, [x, y, z], overhangs, None);
         }

@@ -12,6 +12,7 @@ use cloison_ir::{Function, Loc, Module};
 use self::inputs::Inputs;
 use self::private::PrivateLayout;
 use crate::scalar::{Knowledge, hoist_invariants, reassociate_addresses, simplify};
+use crate::spin::may_spin;
 use crate::vector::{
     Body, Choice, Limits, Setting, Tile, choose_tile, has_vectors, join_fields, scalarise,
 };
@@ -27,6 +28,8 @@ const TILE_PRIVATE_BYTES: u64 = 256 << 10;
 struct Region {
     body: Body,
     choice: Choice,
+    /// It has a loop that may wait for another work-item.
+    may_spin: bool,
     /// The regions that can follow; none is the end of the kernel.
     next: Vec<Option<usize>>,
 }
@@ -76,8 +79,10 @@ pub fn lower(kernel: &Prepared, target: &Target, plan: &Plan) -> Lowered {
     remarks.dedup();
     let most_items =
         schedule.regions.iter().map(|region| region.choice.tile.items()).max().unwrap_or(1);
+    let span = schedule.regions.iter().map(|region| region.choice.tile.span()).max().unwrap_or(1);
     Lowered {
         function,
+        span: span as u64,
         private: schedule.private.memory(kernel.facts.has_barriers, most_items),
         remarks,
     }
@@ -90,22 +95,27 @@ fn tidy(func: &mut Function) {
 
 impl Job<'_> {
     /// Why work-items must run one at a time, if they must.
-    fn obstacle(&self) -> Option<&'static str> {
+    fn obstacle(&self, may_spin: bool) -> Option<&'static str> {
         let facts = &self.kernel.facts;
         match () {
             () if facts.uses_sub_groups => None,
-            () if facts.may_spin => Some("a loop waits on an atomic or volatile value"),
+            () if may_spin => Some("a loop waits on an atomic or volatile value"),
             () if facts.private_bytes > TILE_PRIVATE_BYTES => {
                 Some("its private arrays are too large")
             }
             () if self.target.vector_bits == 0 => Some("the target has no vectors"),
-            () if self.plan.row == 1 => Some("the local size is 1 in x"),
+            () if self.plan.row == 1 && facts.sees_groups => Some("the local size is 1 in x"),
+            () if self.plan.row == 1 => Some("a thread gets too few work-items to fill a vector"),
             () => None,
         }
     }
 
-    fn limits(&self, keeps_vectors: bool) -> Limits {
-        let size = if self.target.thorough { THOROUGH_SIZE } else { QUICK_SIZE };
+    fn size_limit(&self) -> usize {
+        if self.target.thorough { THOROUGH_SIZE } else { QUICK_SIZE }
+    }
+
+    fn limits(&self, keeps_vectors: bool, may_spin: bool) -> Limits {
+        let size = self.size_limit();
         if self.kernel.facts.uses_sub_groups {
             return Limits {
                 lanes: SUB_GROUP_SIZE as u8,
@@ -115,7 +125,7 @@ impl Job<'_> {
                 is_fixed: true,
             };
         }
-        if self.obstacle().is_some() {
+        if self.obstacle(may_spin).is_some() {
             return Limits { lanes: 1, span: 1, rows: 1, size, is_fixed: false };
         }
         let lanes = if keeps_vectors {
@@ -135,7 +145,8 @@ impl Job<'_> {
 
     /// The source's vectors are either taken apart and vectorised again, or kept as they are.
     fn best_schedule(&self, func: Function, inputs: Inputs) -> Schedule {
-        if self.obstacle().is_some() {
+        let facts = &self.kernel.facts;
+        if self.obstacle(facts.may_spin && !facts.has_barriers).is_some() {
             return self.schedule(func, inputs, true);
         }
         if self.kernel.facts.uses_sub_groups || !has_vectors(&func) {
@@ -145,7 +156,7 @@ impl Job<'_> {
             (insts + 1, lanes + usize::from(func.ty(inst).lanes))
         });
         let whole = self.schedule(func.clone(), inputs.clone(), true);
-        if lanes > 3 * insts && lanes > self.limits(false).size {
+        if lanes > 3 * insts && lanes > self.size_limit() {
             return whole;
         }
         let apart = self.schedule(func, inputs, false);
@@ -176,11 +187,16 @@ impl Job<'_> {
         } else {
             vec![(func, vec![None])]
         };
-        let (shapes, limits) = (inputs.tile_shapes(), self.limits(keeps_vectors));
-        let setting = Setting { speculates: !limits.is_fixed, ..self.setting(&shapes) };
+        let shapes = inputs.tile_shapes();
         let region = |(func, next)| {
             let body = Body::new(func, keeps_vectors);
-            Region { choice: choose_tile(&body, setting, limits, self.target), body, next }
+            // A loop round a barrier is in no region: the whole work-group leaves it together.
+            let may_spin = self.kernel.facts.may_spin
+                && (!self.kernel.facts.has_barriers || may_spin(&body.func, &body.structure));
+            let limits = self.limits(keeps_vectors, may_spin);
+            let setting = Setting { speculates: !limits.is_fixed, ..self.setting(&shapes) };
+            let choice = choose_tile(&body, setting, limits, self.target);
+            Region { body, choice, may_spin, next }
         };
         Schedule { regions: pieces.into_iter().map(region).collect(), inputs, private }
     }
@@ -191,7 +207,7 @@ impl Job<'_> {
         let first = lines.map(|&inst| func.values[inst].loc).find(|loc| loc.line != 0);
         let loc: Loc =
             first.filter(|_| self.kernel.facts.has_barriers).unwrap_or(self.kernel.function.loc);
-        let message = match (region.choice.tile, self.obstacle()) {
+        let message = match (region.choice.tile, self.obstacle(region.may_spin)) {
             (_, Some(obstacle)) => format!("runs one work-item at a time, because {obstacle}"),
             (Tile::SINGLE, _) => "runs one work-item at a time, which is estimated to be faster than vectors across work-items".to_owned(),
             (Tile { lanes: 1, across, rows }, _) => format!("keeps its own vectors, for {across} x {rows} work-items at once"),

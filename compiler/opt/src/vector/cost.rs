@@ -3,9 +3,11 @@
 //! Each loop body takes the longer of its throughput and its chain of dependent instructions, so
 //! more vectors side by side pay until the units are busy or the registers run out.
 
-use cloison_ir::{Arena, BinOp, Block, CastOp, Op, Scalar, Space, Type, UnOp, Value};
+use cloison_ir::{Arena, AtomicOp, BinOp, Block, CastOp, Op, Scalar, Space, Type, UnOp, Value};
 
 use super::emit::Pattern;
+use super::hunch::is_mostly_adjacent;
+use super::odds::Odds;
 use super::{Body, Divergence, Setting, Shape, Tile};
 use crate::Target;
 
@@ -100,6 +102,7 @@ struct Profile {
     levels: Vec<Level>,
     /// The position of each value's last use within its own level.
     last_use: Arena<Value, u32>,
+    odds: Odds,
 }
 
 #[derive(Clone, Default)]
@@ -201,7 +204,7 @@ impl Profile {
                 level.invariant.dedup();
             }
         }
-        Self { levels, last_use }
+        Self { levels, last_use, odds: Odds::of(body, divergence) }
     }
 }
 
@@ -247,13 +250,15 @@ impl Estimate<'_> {
                         1.0
                     }
             };
-            total +=
-                around.take(8).map(trips).product::<f64>() * self.level(level, id < loops.len());
+            let chance = loops.get(id).map_or(1.0, |it| self.profile.odds.chance[it.header]);
+            let runs = chance * around.take(8).map(trips).product::<f64>();
+            total += runs * self.level(level, chance, id < loops.len());
         }
         total / items
     }
 
-    fn level(&self, level: &Level, is_loop: bool) -> f64 {
+    /// `chance` is that of reaching the level.
+    fn level(&self, level: &Level, chance: f64, is_loop: bool) -> f64 {
         let func = &self.body.func;
         let is_single = self.tile == Tile::SINGLE;
         let (mut busy, mut live, mut most_live) = (1.0, self.held(level), 0.0f64);
@@ -264,12 +269,13 @@ impl Estimate<'_> {
         for &block in &level.blocks {
             let data = &func.blocks[block];
             let is_masked = self.divergence.is_masked(block);
+            let has_gaps = is_masked && !is_single && self.profile.odds.masks_have_gaps;
             let mut cycles = 0.3;
             for (index, &value) in data.params.iter().chain(&data.insts).enumerate() {
                 if index >= data.params.len() {
                     position += 1;
                     live -= dying[position];
-                    cycles += self.cycles(value, is_masked && !is_single, is_loop);
+                    cycles += self.cycles(value, has_gaps, is_loop);
                 }
                 let last = self.profile.last_use[value] as usize;
                 if last > position {
@@ -284,6 +290,7 @@ impl Estimate<'_> {
                 // Alone, a work-item mispredicts; together, they compute and test masks.
                 cycles += if is_single { 1.5 } else { 1.0 + self.tile.parts() as f64 };
             }
+            cycles *= self.profile.odds.chance[block] / chance;
             busy += cycles * if is_single && is_masked && !level.is_divergent { 0.6 } else { 1.0 };
         }
         let excess = (most_live - f64::from(self.target.registers)).max(0.0);
@@ -362,6 +369,11 @@ impl Estimate<'_> {
             {
                 0.15
             }
+            // Of neighbours that try one address together, only one succeeds.
+            Op::Atomic(AtomicOp::CmpXchg, ..) if is_loop && self.tile != Tile::SINGLE => {
+                let items = self.tile.items() as f64;
+                return items * (3.5 + items / 4.0);
+            }
             op if !op.is_pure() => {
                 return self.tile.items() as f64 * if is_masked { 3.5 } else { 2.5 };
             }
@@ -378,6 +390,14 @@ impl Estimate<'_> {
             _ => 0.3 * registers,
         };
         copies * each
+    }
+
+    fn expects_adjacent(&self, pointer: Value, data: Value) -> bool {
+        let loaded = &self.body.func.values[data];
+        self.target.thorough
+            && matches!(loaded.op, Op::Load(_))
+            && loaded.args[0] == pointer
+            && is_mostly_adjacent(&self.body.func, self.divergence, data)
     }
 
     fn access(
@@ -419,6 +439,7 @@ impl Estimate<'_> {
             Pattern::Adjacent => whole * if is_masked { 1.2 } else { 0.5 },
             Pattern::Dense => whole * 2.0 + if is_masked { fields * lanes * 0.5 } else { 1.0 },
             Pattern::Quads => whole * 2.0 + lanes * if is_masked { fields } else { 0.4 },
+            Pattern::Scattered if self.expects_adjacent(pointer, data) => whole + 2.0,
             Pattern::Scattered if is_masked => fields * lanes * 2.2,
             Pattern::Scattered => fields * lanes * if address.is_varying() { 1.0 } else { 0.7 },
         };

@@ -47,6 +47,8 @@ pub struct Divergence {
     pub blocks: Arena<Block, BlockFacts>,
     /// A wider tile would always lose a bet.
     pub max_span: u64,
+    /// The code is worth a second, quicker path.
+    pub speculates: bool,
 }
 
 impl Divergence {
@@ -57,6 +59,7 @@ impl Divergence {
             bets: func.values.table(None),
             blocks: func.blocks.table(BlockFacts::default()),
             max_span: u64::MAX,
+            speculates: setting.speculates,
         };
         let mut sweep =
             Sweep { func, structure, setting, home: definitions(func), result, repeat: true };

@@ -6,6 +6,8 @@
 mod cost;
 mod divergence;
 mod emit;
+mod hunch;
+mod odds;
 mod records;
 mod scalarise;
 mod shape;

@@ -10,6 +10,8 @@ use super::shape::{AlongX, Shape};
 use crate::fold::operands;
 
 const MAX_STRIDE: u64 = 1 << 12;
+/// Most work-items lie beyond a smaller bound, as in `weights[min(x, 5)]`.
+const NEAR_EDGE: u64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bet {
@@ -76,6 +78,11 @@ pub fn offer(
             Some(Offer { bet: Bet::SameAnswer, shape: Shape::UNIFORM, max_span: u64::MAX })
         }
         _ if stride == 0 => None,
+        Op::Binary(BinOp::SMin | BinOp::UMin)
+            if func.as_const(inst.args[1 - moving]).is_some_and(|it| it < NEAR_EDGE) =>
+        {
+            offer(Bet::Picks(1 - moving), AlongX::Uniform, u64::MAX)
+        }
         Op::Binary(BinOp::SMin | BinOp::SMax | BinOp::UMin | BinOp::UMax) if has_steady_bound => {
             offer(Bet::Picks(moving), shape(inst.args[moving]).x, u64::MAX)
         }

@@ -2,6 +2,7 @@
 
 use cloison_ir::Op;
 use cloison_ir::interpret::NdRange;
+use cloison_opt::Lowered;
 
 use crate::harness::*;
 
@@ -16,6 +17,29 @@ fn bounds_checks_need_no_masks_inside_the_range() {
 fn clamped_indices_stay_adjacent() {
     let body = "int sum = 0; for (int d = -n / 30; d < 3; d++) sum += in[clamp(i + d, 0, n)]; out[i] = sum;";
     assert_plain(&Case::new(body).check());
+}
+
+#[test]
+fn a_table_of_weights_for_the_edge_is_read_once_away_from_it() {
+    let Lowered { function, .. } = Case::new("out[i] = in[min(i, 5)];").check();
+    assert_eq!((count(&function, is_wide_load), count(&function, is_gather)), (0, 0), "{function}");
+}
+
+#[test]
+fn a_costly_first_turn_does_not_keep_the_others_scalar() {
+    let lowered = |is_costly: &str| {
+        let body = format!(
+            "for (int x = 0; x < n / 10; x++)
+                 if ({is_costly}) for (int k = 0; k < n / 20; k++) {{
+                     global int *row = out + 256 + i * 37 + k;
+                     if (in[i + k] & 1) for (int j = 0; j < 32; j += 4) row[j] += row[j + 2];
+                 }}
+                 else for (int k = 0; k < n / 20; k++) out[i] += in[i + k];"
+        );
+        Case::new(&body).check()
+    };
+    assert_remark(&lowered("x == 0"), "vectorised 8 wide");
+    assert_remark(&lowered("x < 5"), "one work-item at a time");
 }
 
 #[test]
@@ -73,6 +97,69 @@ fn appending_in_a_loop_is_no_wait() {
     let case = Case::new(body);
     assert!(!case.prepared.facts.may_spin);
     case.check();
+}
+
+#[test]
+fn retrying_an_update_or_claiming_work_is_no_wait() {
+    let loops = [
+        "int old; do old = *(volatile global int *)out; while (atomic_cmpxchg(out, old, old + i) != old);",
+        "int old = *out, seen; while ((seen = atomic_cmpxchg(out, old, old + i)) != old) old = seen;",
+        "union { int i; float f; } old, new;
+         do { old.f = *(volatile global float *)out; new.f = old.f + l; }
+         while (atomic_cmpxchg(out, old.i, new.i) != old.i);",
+        "for (int job; (job = atomic_inc(out)) < n;) out[1 + job] = in[job];",
+    ];
+    for body in loops {
+        // This makes vectors worth their while.
+        let work = "float x = in[i]; for (int k = 0; k < n; k++) for (int j = 0; j < k % 3; j++) x = x * 0.5f + j;";
+        let case = Case::new(&format!("{work} out[200 + i] = x; {body}"));
+        assert_remark(&case.check(), "vectorised 8 wide");
+    }
+}
+
+#[test]
+fn a_lock_that_looks_like_a_retry_or_a_claim_is_a_wait() {
+    let waits = [
+        "int old; do old = *(volatile global int *)out & ~1; while (atomic_cmpxchg(out, old, old | 1) != old);",
+        "for (;;) { int old = *(volatile global int *)out; if (!old && atomic_cmpxchg(out, old, 1) == old) break; }",
+        "while (atomic_inc(out) >= 1) {}",
+        "while (atomic_dec(out) < 0) atomic_inc(out);",
+    ];
+    for wait in waits {
+        let case = Case::new(&format!("{wait} out[1] += i; atomic_xchg(out, 0);"));
+        assert_remark(&case.check(), "waits on an atomic");
+    }
+}
+
+#[test]
+fn a_wait_holds_back_only_the_code_between_its_barriers() {
+    let body = "local volatile int turns; turns = 3; barrier(CLK_LOCAL_MEM_FENCE);
+                while (turns > 0) {
+                    out[i + 64] += in[i]; barrier(CLK_LOCAL_MEM_FENCE);
+                    if (l == 0) turns--;
+                    barrier(CLK_LOCAL_MEM_FENCE);
+                }
+                barrier(CLK_LOCAL_MEM_FENCE);
+                while (atomic_cmpxchg(out, 0, 1)) {} out[1] += i; atomic_xchg(out, 0);";
+    let lowered = Case::new(body).check();
+    assert_remark(&lowered, "vectorised 8 wide");
+    assert_remark(&lowered, "waits on an atomic");
+}
+
+#[test]
+fn mirrored_and_wrapped_indices_load_whole_vectors_between_the_edges() {
+    for index in ["k < 9 - i ? 8 - i - k : i + k - 9", "(i + k) % n", "min(i + k, n)"] {
+        let body = format!("for (int k = 0; k < n / 5; k++) out[i] += in[{index}];");
+        let Lowered { function, .. } = Case::new(&format!("out[i] = 1; {body}")).check();
+        assert_eq!(count(&function, is_gather), 0, "{function}");
+    }
+}
+
+#[test]
+fn a_few_long_work_items_are_not_put_in_a_vector() {
+    let mut case = Case::new("for (int k = i; k < n; k += get_global_size(0)) out[k] = in[k] * 3;");
+    case.range = NdRange::linear(2, 1);
+    assert_remark(&case.check(), "too few work-items");
 }
 
 #[test]

@@ -57,6 +57,7 @@ impl Case {
     fn lower(&self, target: &Target, local_size: [u64; 3]) -> Lowered {
         let geometry = Geometry {
             local_size,
+            share: self.range.global_size[0],
             largest_id: self.range.offset[0] + self.range.global_size[0],
             largest_buffer: self.largest_buffer,
             distinct_buffers: !self.overlaps,

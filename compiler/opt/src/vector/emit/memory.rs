@@ -1,9 +1,12 @@
 //! Loads and stores. A vector of the source counts as one value for each of its lanes, its fields.
 
-use cloison_ir::{Access, BinOp, CastOp, Inst, IntCond, Op, Scalar, Space, Type, Value, Values};
+use cloison_ir::{
+    Access, BinOp, CastOp, Edge, Inst, IntCond, Op, Scalar, Space, Type, Value, Values,
+};
 
 use super::address::Addresses;
 use super::{Emitter, Wide};
+use crate::vector::hunch::is_mostly_adjacent;
 use crate::vector::shape::AlongX;
 
 /// Loading whole vectors and shuffling beats single loads up to this many elements a work-item.
@@ -62,7 +65,14 @@ impl Emitter<'_> {
             let pattern =
                 Pattern::of(inst.ty, self.shape(pointer).stride(), self.tile.lanes, false);
             let parts = self.layout(shape).1;
+            let has_hunch = self.place.target.thorough
+                && self.tile.lanes > 1
+                && matches!(inst.op, Op::Load(_))
+                && is_mostly_adjacent(&self.body.func, self.divergence, value);
             let load_all = |this: &mut Self| {
+                if has_hunch && this.mask.is_none() {
+                    return this.load_if_adjacent(inst, access, parts);
+                }
                 (0..parts).flat_map(|part| this.load_part(inst, access, pattern, part)).collect()
             };
             let is_cheap_masked =
@@ -73,7 +83,7 @@ impl Emitter<'_> {
                 .into_iter()
                 .enumerate()
                 .for_each(|(index, vector)| wides[index % fields].vectors.push(vector));
-            if pattern == Pattern::Scattered {
+            if pattern == Pattern::Scattered && !has_hunch {
                 self.remark("this load is a gather: neighbouring work-items read far apart, or at addresses that are not known to be adjacent");
             }
         }
@@ -97,6 +107,42 @@ impl Emitter<'_> {
         }
         let anybody = self.any_active(row * self.tile.across..(row + 1) * self.tile.across);
         self.b.select(anybody, address, self.place.spare)
+    }
+
+    /// Loads whole vectors if the addresses turn out to be adjacent, and otherwise gathers.
+    fn load_if_adjacent(&mut self, inst: &Inst, access: Access, parts: usize) -> Vec<Value> {
+        let wide = self.widen(inst.ty);
+        let addresses: Vec<_> = (0..parts).map(|part| self.addresses(inst.args[0], part)).collect();
+        let mut agree = self.b.constant(self.widen(Type::BOOL), 1);
+        for &part in &addresses {
+            let (_, indices, scale) = self.as_indexed(part, 0);
+            let first = self.b.extract(indices, 0);
+            let step = i64::from(inst.ty.bytes() / u32::from(scale));
+            let expected = self.ramp(first, step);
+            let same = self.b.icmp(IntCond::Eq, indices, expected);
+            let possible = self.b.constant(self.b.ty(same), (step != 0).into());
+            agree =
+                [same, possible].into_iter().fold(agree, |a, b| self.b.binary(BinOp::And, a, b));
+        }
+        let bits = self.b.emit(Op::MaskBits, Type::I32, &[agree]);
+        let all = self.b.constant(Type::I32, (1 << self.tile.lanes) - 1);
+        let is_adjacent = self.b.icmp(IntCond::Eq, bits, all);
+        let [whole, apart, join] = [self.b.new_block(), self.b.new_block(), self.b.new_block()];
+        self.b.branch(is_adjacent, whole, apart);
+        self.b.func.blocks[apart].cold = true;
+        self.switch_to(whole);
+        let load = |part| {
+            let first = self.lane_address(part, 0);
+            self.b.load(wide, first, access)
+        };
+        let vectors: Vec<Value> = addresses.into_iter().map(load).collect();
+        self.b.jump(Edge::new(join, &vectors));
+        self.switch_to(apart);
+        let gather = |part| self.load_part(inst, access, Pattern::Scattered, part);
+        let vectors: Vec<Value> = (0..parts).flat_map(gather).collect();
+        self.b.jump(Edge::new(join, &vectors));
+        self.switch_to(join);
+        (0..parts).map(|_| self.b.func.add_param(join, wide)).collect()
     }
 
     /// One vector for each field.
