@@ -154,8 +154,31 @@ static void the_sizes_that_are_reported_are_the_ones_that_run(void) {
     OK(clFinish(queue));
 }
 
-static void a_required_number_of_sub_groups_decides_the_local_size(void) {
+/* An instruction of SPIR-V, and four bytes of a string in one. */
 #define OP(code, ...) (code | (1 + sizeof((cl_uint[]){__VA_ARGS__}) / 4) << 16), __VA_ARGS__
+#define TEXT(a, b, c, d) (a | b << 8 | c << 16 | d << 24)
+
+static void spirv_may_import_a_built_in_by_its_mangled_name(void) {
+    enum { KERNEL = 1, VOID, INT, POINTER, OF_INT, OF_POINTER, CLZ, X, OUT, LABEL, FIVE, ZEROS, BOUND };
+    const cl_uint module[] = {
+        0x07230203, 0x00010000, 0, BOUND, 0,
+        OP(17, 4), OP(17, 5), OP(17, 6), OP(14, 2, 2), OP(15, 6, KERNEL, 'k'),
+        OP(71, CLZ, 41, TEXT('_', 'Z', '3', 'c'), TEXT('l', 'z', 'j', 0), 1), /* The import. */
+        OP(19, VOID), OP(21, INT, 32, 0), OP(32, POINTER, 5, INT), OP(43, INT, FIVE, 5),
+        OP(33, OF_INT, INT, INT), OP(33, OF_POINTER, VOID, POINTER),
+        OP(54, INT, CLZ, 0, OF_INT), OP(55, INT, X), 56 | 1 << 16,
+        OP(54, VOID, KERNEL, 0, OF_POINTER), OP(55, POINTER, OUT), OP(248, LABEL),
+        OP(57, INT, ZEROS, CLZ, FIVE), OP(62, OUT, ZEROS), 253 | 1 << 16, 56 | 1 << 16};
+    cl_program program = CREATE(clCreateProgramWithIL, context, module, sizeof module);
+    OK(clBuildProgram(program, 0, NULL, "", NULL, NULL));
+    cl_kernel kernel = CREATE(clCreateKernel, program, "k");
+    cl_mem out = new_buffer(4);
+    SET(kernel, 0, out);
+    launch(queue, kernel, 1, 0);
+    SAME(int_at(queue, out, 0), 29);
+}
+
+static void a_required_number_of_sub_groups_decides_the_local_size(void) {
     enum { KERNEL = 1, VOID, SIGNATURE, LABEL, BOUND, SUBGROUPS_PER_WORKGROUP = 36 };
     const cl_uint module[] = {
         0x07230203, 0x00010100, 0, BOUND, 0,
@@ -213,4 +236,5 @@ CASES(CASE(a_program_fails_and_is_built_again), CASE(objects_libraries_and_binar
       CASE(arguments_are_checked_described_and_cloned),
       CASE(what_opencl_3_1_adds_is_there), CASE(every_work_item_of_a_ragged_range_runs_once),
       CASE(the_sizes_that_are_reported_are_the_ones_that_run),
+      CASE(spirv_may_import_a_built_in_by_its_mangled_name),
       CASE(a_required_number_of_sub_groups_decides_the_local_size))

@@ -14,6 +14,7 @@ mod geometric;
 mod image;
 mod integer;
 mod link_name;
+mod mangled;
 mod math;
 mod memory;
 mod relational;
@@ -22,7 +23,7 @@ mod work_item;
 use std::cell::RefCell;
 use std::fmt;
 
-use cloison_clc::{Builtins, Signature, Version};
+use cloison_clc::{Builtins, Param, Signature, Version};
 use cloison_ir::{Function, Linkage, Module};
 
 use catalog::Builtin;
@@ -85,13 +86,32 @@ pub fn resolve(module: &mut Module, options: Options) -> Result<(), Error> {
     outcome
 }
 
+/// Turns the imports that bear Clang's name for a built-in function into declarations of it.
+///
+/// Producers of SPIR-V leave such calls where they know no instruction. Call this after linking, so
+/// that a definition in the program wins.
+pub fn claim_imports(module: &mut Module) {
+    for id in module.functions.ids() {
+        let function = &mut module.functions[id];
+        if function.linkage == Linkage::Import
+            && let Some((name, params)) = mangled::parse(&function.name)
+            && let Some((_, signature)) = overload(name, &params, function)
+        {
+            (function.name, function.linkage) = (signature.link_name(name), Linkage::Builtin);
+        }
+    }
+}
+
 fn define(program: &RefCell<Program>, declaration: Function) -> Option<Function> {
     let (name, params) = link_name::parse(&declaration.name)?;
-    let builtin = lookup(name)?;
-    let mut overloads = Vec::new();
-    builtin.overloads(Version::V3_0, &mut overloads);
-    let signature = link_name::select(overloads, &params, &declaration)?;
+    let (builtin, signature) = overload(name, &params, &declaration)?;
     Some(emit::define(program, declaration, &signature.params, signature.result, &builtin.body))
+}
+
+fn overload(name: &str, params: &[Param], declaration: &Function) -> Option<(Builtin, Signature)> {
+    let (builtin, mut overloads) = (lookup(name)?, Vec::new());
+    builtin.overloads(Version::V3_0, &mut overloads);
+    Some((builtin, link_name::select(overloads, params, declaration)?))
 }
 
 fn lookup(name: &str) -> Option<Builtin> {

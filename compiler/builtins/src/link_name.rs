@@ -37,7 +37,7 @@ fn pointee(text: &str) -> Option<Pointee> {
     })
 }
 
-/// The overload that `given` names, in the address spaces that `given` has.
+/// The overload that `given` names, with the address spaces and image access that `given` has.
 ///
 /// SPIR-V's integers have no sign, so where no overload matches exactly, a scalar of either sign
 /// will do.
@@ -54,7 +54,7 @@ pub fn select(
     };
     let mut signature = overloads.swap_remove(find(true).or_else(|| find(false))?);
     for (param, &given) in signature.params.iter_mut().zip(given) {
-        if matches!(given, Param::Pointer { .. }) {
+        if matches!(given, Param::Pointer { .. } | Param::Image(..)) {
             *param = given;
         }
     }

@@ -1,9 +1,11 @@
 //! Every overload that the tables list can be defined, and nothing else can.
 
 use std::collections::HashSet;
+use std::io::Write;
+use std::process::{Command, Stdio};
 
-use cloison_builtins::{Library, Options, resolve};
-use cloison_clc::{Builtins, Elem, Signature, Version};
+use cloison_builtins::{Library, Options, claim_imports, resolve};
+use cloison_clc::{Builtins, Elem, Param, Signature, Version};
 use cloison_ir::{Function, Linkage, Module, Type, verify};
 
 /// The specification's functions. `{a,b}` stands for either, and `#` for a vector width.
@@ -77,6 +79,84 @@ fn every_overload_is_distinct_and_resolves_to_valid_code() {
             verify::module(&module).unwrap_or_else(|error| panic!("{error}"));
             assert!(module.functions.items().iter().all(|function| !function.is_declaration()));
         }
+    }
+}
+
+/// The symbols of the functions that the source defines, in order.
+fn mangled_by_clang(source: &str) -> Vec<String> {
+    let options = "-cc1 -triple spir64 -cl-std=CL2.0 -w -O0 -emit-llvm -o - -x cl -";
+    let mut clang = Command::new("clang-15");
+    clang.args(options.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut clang = clang.spawn().unwrap();
+    clang.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+    let text = String::from_utf8(clang.wait_with_output().unwrap().stdout).unwrap();
+    let definitions = text.lines().filter(|line| line.starts_with("define"));
+    definitions
+        .map(|line| line.split(['@', '(']).find(|it| it.starts_with("_Z")).unwrap().into())
+        .collect()
+}
+
+fn claimed(symbol: &str, params: &[Type], result: Type) -> Option<String> {
+    let mut module = Module::default();
+    let id = module.functions.push(Function::declare(symbol, Linkage::Import, params, result));
+    claim_imports(&mut module);
+    (module.functions[id].linkage == Linkage::Builtin).then(|| module.functions[id].name.clone())
+}
+
+#[test]
+fn every_overload_is_found_by_the_name_that_clang_gives_it() {
+    let mut source = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+        #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+        #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+        typedef unsigned char uchar; typedef unsigned short ushort;
+        typedef unsigned int uint; typedef unsigned long ulong;\n"
+        .to_owned();
+    for elem in "char uchar short ushort int uint long ulong half float double".split(' ') {
+        for n in [2, 3, 4, 8, 16] {
+            source += &format!("typedef {elem} {elem}{n} __attribute__((ext_vector_type({n})));\n");
+        }
+    }
+    let spelling = |param: &Param| match *param {
+        Param::Pointer { is_const: true, .. } => format!("const {param}"),
+        Param::Pointer { is_volatile: true, .. } => format!("volatile {param}"),
+        _ => param.to_string(),
+    };
+    let mut listed = Vec::new();
+    // Clang does not mangle the casts from the generic space.
+    for name in NAMES.split_whitespace().flat_map(expand).filter(|it| !it.starts_with("to_")) {
+        for signature in overloads(&name, Version::V3_0) {
+            let params: Vec<_> = signature.params.iter().map(spelling).collect();
+            source +=
+                &format!("__attribute__((overloadable)) void {name}({}) {{}}\n", params.join(","));
+            listed.push((signature.link_name(&name), signature));
+        }
+    }
+    let symbols = mangled_by_clang(&source);
+    assert_eq!(symbols.len(), listed.len());
+    for (symbol, (link_name, signature)) in symbols.iter().zip(listed) {
+        let params: Vec<_> = signature.params.iter().map(|param| param.ir_type()).collect();
+        assert_eq!(
+            claimed(symbol, &params, signature.result.ir_type()),
+            Some(link_name),
+            "{symbol}"
+        );
+    }
+}
+
+#[test]
+fn enumerations_in_a_mangled_name_are_integers_and_other_names_stay_imports() {
+    let exchange =
+        "_Z39atomic_compare_exchange_strong_explicitPU3AS1VU7_AtomiciPii12memory_orderS3_";
+    let params = [Type::PTR, Type::PTR, Type::I32, Type::I32, Type::I32];
+    assert_eq!(
+        claimed(exchange, &params, Type::BOOL).unwrap(),
+        "atomic_compare_exchange_strong_explicit(global atomic_int*,private int*,int,int,int)"
+    );
+    assert_eq!(claimed("__to_local", &[Type::PTR], Type::PTR).unwrap(), "to_local(generic void*)");
+    assert!(claimed("_Z3sinf", &[Type::F32], Type::F32).is_some());
+    for symbol in ["sin", "_Z4sinef", "_Z3sind", "_Z3sinS_", "_Z9sinf", "_Z3sinPPf", "_Z1é", "_Z"]
+    {
+        assert_eq!(claimed(symbol, &[Type::F32], Type::F32), None, "{symbol}");
     }
 }
 

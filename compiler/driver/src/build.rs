@@ -143,8 +143,9 @@ fn translate(
 fn join(inputs: &[Binary], options: &Options, log: &mut Log) -> Result<Binary, BuildError> {
     let kind = if options.create_library { BinaryKind::Library } else { BinaryKind::Executable };
     let modules = inputs.iter().map(|input| input.module().clone());
-    let module = cloison_ir::link::modules(modules).map_err(|error| log.failure(error))?;
+    let mut module = cloison_ir::link::modules(modules).map_err(|error| log.failure(error))?;
     if kind == BinaryKind::Executable {
+        cloison_builtins::claim_imports(&mut module);
         cloison_ir::link::check_resolved(&module).map_err(|error| log.failure(error))?;
     }
     // Relaxed built-ins serve the whole program, so every part must allow them.

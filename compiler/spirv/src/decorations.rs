@@ -6,8 +6,8 @@ use cloison_ir::Linkage;
 use rustc_hash::FxHashMap;
 use spirv::{BuiltIn, Decoration, FPRoundingMode, FunctionParameterAttribute, LinkageType, Op};
 
+use crate::Result;
 use crate::words::{Id, Instruction};
-use crate::{Result, invalid};
 
 #[derive(Clone, Default)]
 pub struct Decorations {
@@ -32,8 +32,8 @@ impl Decorations {
             Some(Decoration::SpecId) => self.spec_id = Some(inst.word()?),
             Some(Decoration::Alignment) => match inst.word()? {
                 0 => {}
-                align if align.is_power_of_two() => self.alignment = Some(align),
-                _ => return invalid("an alignment is not a power of two"),
+                // LLVM 22 writes 128 as -128.
+                align => self.alignment = Some(1 << align.trailing_zeros()),
             },
             Some(Decoration::FPRoundingMode) => {
                 self.rounding = Some(inst.choice(FPRoundingMode::from_u32)?)

@@ -232,7 +232,13 @@ impl Body<'_, '_> {
             Spv::UGreaterThan => IntCond::Ugt,
             Spv::UGreaterThanEqual => IntCond::Uge,
             Spv::Any | Spv::All => {
-                let conditions = self.value(&mut e.inst)?;
+                let mut conditions = self.value(&mut e.inst)?;
+                // LLVM 22 passes the integers of `any` and `all` as they are.
+                let ty = self.b.ty(conditions);
+                if ty.scalar != Scalar::Bool {
+                    let zero = self.b.constant(ty, 0);
+                    conditions = self.b.icmp(IntCond::Slt, conditions, zero);
+                }
                 let op = if e.inst.op == Spv::Any { BinOp::Or } else { BinOp::And };
                 return Ok(Some(self.reduce(op, conditions)));
             }

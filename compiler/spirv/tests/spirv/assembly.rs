@@ -148,3 +148,19 @@ fn a_kernel_may_fix_its_sub_groups() {
     let refusal = Error::Unsupported("sub-groups of 32 work-items".into());
     assert_eq!(with("SubgroupSize 32").unwrap_err(), refusal);
 }
+
+#[test]
+fn the_slips_of_llvm_22_mean_what_was_written() {
+    let declarations =
+        "%minus = OpConstant %uint 0x80000000 %mixed = OpConstantComposite %uint2 %c1 %minus
+        %private = OpTypePointer Function %uint";
+    let body = "%aligned = OpVariable %private Function
+        %any = OpAny %bool %mixed %all = OpAll %bool %mixed
+        %x = OpSelect %uint %any %c1 %c0 %y = OpSelect %uint %all %c1 %c0
+        %result = OpCompositeConstruct %uint4 %x %y %c0 %c0";
+    let bytes = assemble("OpDecorate %aligned Alignment 4294967168", declarations, body);
+    assert_eq!(result(&bytes, &[]), [1, 0, 0, 0]);
+    let module = read(&bytes, &[]).unwrap();
+    let slots = module.functions.items().iter().flat_map(|it| it.slots.items());
+    assert_eq!(slots.map(|it| it.align).max(), Some(128));
+}
