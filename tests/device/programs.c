@@ -190,6 +190,7 @@ static void a_required_number_of_sub_groups_decides_the_local_size(void) {
     OK(clBuildProgram(program, 0, NULL, "", NULL, NULL));
     cl_kernel kernel = CREATE(clCreateKernel, program, "k");
     SAME(ASK(size_t, clGetKernelSubGroupInfo, kernel, device, CL_KERNEL_COMPILE_NUM_SUB_GROUPS, 0, NULL), 3);
+    SAME(ASK(char, clGetKernelInfo, kernel, CL_KERNEL_ATTRIBUTES), 0); /* Only source has them. */
 
     clGetKernelSuggestedLocalWorkSizeKHR_fn suggest =
         clGetExtensionFunctionAddressForPlatform(platform, "clGetKernelSuggestedLocalWorkSizeKHR");

@@ -3,6 +3,7 @@
 use cloison_driver::{ArgKind, ImageAccess, Space};
 
 use super::prelude::*;
+use crate::core::Origin;
 
 pub use self::clGetKernelSubGroupInfo as clGetKernelSubGroupInfoKHR;
 pub use super::handle::retain as clRetainKernel;
@@ -104,7 +105,10 @@ pub fn clGetKernelInfo(kernel: &Shared<Kernel>, name: cl_kernel_info, out: InfoO
         CL_KERNEL_REFERENCE_COUNT => out.value(kernel.references()),
         CL_KERNEL_CONTEXT => out.value(kernel.program.context.handle()),
         CL_KERNEL_PROGRAM => out.value(kernel.program.handle()),
-        CL_KERNEL_ATTRIBUTES => out.string(&signature.attributes),
+        CL_KERNEL_ATTRIBUTES => match kernel.program.origin {
+            Origin::Source(_) | Origin::Link => out.string(&signature.attributes),
+            Origin::Spirv(..) | Origin::Binary(_) => out.string(""),
+        },
         _ => Err(ClError(CL_INVALID_VALUE)),
     }
 }
