@@ -223,6 +223,8 @@ static void device_addresses(void) {
     OK(set_pointer(kernel, 0, ASK(cl_ulong, clGetMemObjectInfo, part(0, buffer, 0, 128, 8), ADDRESS)));
     OK(clEnqueueTask(queue, kernel, NO_EVENTS));
     SAME(int_at(queue, buffer, 33), 5);
+    kernel = new_kernel("kernel void k(local int *p, ulong n) {}");
+    for (int index = 0; index < 3; index++) SAME(set_pointer(kernel, index, 64), CL_INVALID_ARG_INDEX);
     SAME(clGetMemObjectInfo(new_buffer(4), ADDRESS, 0, NULL, NULL), CL_INVALID_OPERATION);
 }
 

@@ -3,7 +3,6 @@
 use cloison_driver::{ArgKind, ImageAccess, Space};
 
 use super::prelude::*;
-use crate::core::Origin;
 
 pub use self::clGetKernelSubGroupInfo as clGetKernelSubGroupInfoKHR;
 pub use super::handle::retain as clRetainKernel;
@@ -76,6 +75,19 @@ pub fn clSetKernelArgSVMPointer(
     pointer: *const c_void,
 ) -> ClResult {
     kernel.set(index, Value::Address(pointer.expose_provenance()))
+}
+
+pub fn clSetKernelArgDevicePointerEXT(
+    kernel: &Shared<Kernel>,
+    index: cl_uint,
+    address: cl_ulong,
+) -> ClResult {
+    let kind = kernel.argument(index)?.kind;
+    require(
+        matches!(kind, ArgKind::Pointer(space) if space != Space::Local),
+        CL_INVALID_ARG_INDEX,
+    )?;
+    kernel.set(index, Value::Address(address as usize))
 }
 
 /// Kernels can reach all of the application's memory, so the pointers themselves do not matter.

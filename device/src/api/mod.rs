@@ -139,3 +139,10 @@ macro_rules! define_dispatch {
 }
 
 entry_points!(define_dispatch);
+
+/// The one extension function that has no twin in the dispatch table.
+static SET_DEVICE_POINTER: unsafe extern "system" fn(cl_kernel, cl_uint, cl_ulong) -> cl_int = shim!(
+    status clSetKernelArgDevicePointerEXT(
+        (kernel: cl_kernel) (kernel handle) (index: cl_uint) (index) (address: cl_ulong) (address)
+    ) -> cl_int
+);

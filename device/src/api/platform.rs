@@ -1,7 +1,7 @@
 //! The platform and its extensions.
 
-use super::DISPATCH;
 use super::prelude::*;
+use super::{DISPATCH, SET_DEVICE_POINTER};
 
 pub const NAME: &str = "Cloison";
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -79,8 +79,7 @@ pub fn clGetExtensionFunctionAddress(name: Option<&[u8]>) -> ClResult<*mut c_voi
         b"clCreateProgramWithILKHR" => Function::clCreateProgramWithIL,
         b"clGetKernelSubGroupInfoKHR" => Function::clGetKernelSubGroupInfoKHR,
         b"clGetKernelSuggestedLocalWorkSizeKHR" => Function::clGetKernelSuggestedLocalWorkSize,
-        // A device's address is the host's, and as wide.
-        b"clSetKernelArgDevicePointerEXT" => Function::clSetKernelArgSVMPointer,
+        b"clSetKernelArgDevicePointerEXT" => return Ok(SET_DEVICE_POINTER as *mut c_void),
         _ => return Ok(std::ptr::null_mut()),
     };
     Ok(DISPATCH.addresses()[function as usize] as *mut c_void)
