@@ -38,5 +38,7 @@ fn apt_get() -> Result<Command> {
     let is_root = shell::read(shell::command("id").arg("-u"))? == "0";
     let mut command = shell::command(if is_root { "env" } else { "sudo" });
     command.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]);
+    // A machine that has just started may still be installing its own updates.
+    command.args(["-o", "DPkg::Lock::Timeout=300"]);
     Ok(command)
 }
