@@ -7,7 +7,7 @@ use toml::de::{DeTable, DeValue};
 
 use crate::keys::{KEYS, Parsed, Value};
 use crate::rules::Rule;
-use crate::{Isolation, Origin, Pattern, Settings, VendorRules};
+use crate::{Isolation, Origin, Pattern, Settings, VendorRules, spaces};
 
 const VENDOR_KEYS: &str =
     "enabled, isolation, order, library, library_path, environment, hide, substitute";
@@ -16,7 +16,7 @@ const VENDOR_KEYS: &str =
 const SYNTAX_ERROR_LIMIT: usize = 20;
 
 pub(crate) fn apply(settings: &mut Settings, path: &Path, source: &str, application: &[String]) {
-    let mut source = source.to_owned();
+    let mut source = spaces::plain(source);
     let first_problem = settings.problems.len();
     for _ in 0..SYNTAX_ERROR_LIMIT {
         let (line, message) = match DeTable::parse(&source) {

@@ -67,6 +67,20 @@ fn settings_survive_every_encoding_and_letter_case() {
 }
 
 #[test]
+fn no_break_spaces_count_as_spaces_outside_strings() {
+    let text = "cpu_=_'off'_# it's pasted\n[vendor.a]_\n__order_=_3\n\
+                environment_=_{_A_=_\"x\\\"_y\",_B_=_'''_'''',_C_=_'\\'_}_\n";
+    for space in ["\u{a0}", "\u{202f}", "\u{3000}"] {
+        let settings = read(&[text.replace('_', space).as_bytes()], &[]);
+        assert_eq!(settings.problems, []);
+        let rules = settings.rules_for(&["a"]);
+        assert_eq!((settings.cpu, rules.order), (Cpu::Off, Some(3)));
+        let values: Vec<_> = rules.environment.into_values().collect();
+        assert_eq!(values, [format!("x\"{space}y"), format!("{space}'"), "\\".into()]);
+    }
+}
+
+#[test]
 fn an_icd_file_survives_every_encoding_and_comment() {
     for text in ["\n# mine\n/opt/é x/lib.so\nignored\n", "\"/opt/é x/lib.so\"  # mine\n"] {
         for bytes in encodings(text) {
