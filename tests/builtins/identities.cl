@@ -114,6 +114,31 @@ int landmarks(int opaque_zero) {
     return failed;
 }
 
+/* Programs cast these results to integers, where the least shortfall makes them wrong by 1. */
+#define WHOLE_RESULTS(T, digits, last_power_of_ten, last_factorial)                                \
+    {                                                                                              \
+        T base = item % 59 + 2, power = base;                                                      \
+        for (int n = 1; power < 1ul << digits; n++, power *= base) {                               \
+            EXPECT(pow(base, (T)n) == power && powr(base, (T)n) == power);                         \
+            EXPECT(pown(base, n) == power && rootn(power, n) == base);                             \
+        }                                                                                          \
+        int tens = item % (last_power_of_ten + 1), count = item % (last_factorial + 1);            \
+        T decade = 1, factorial = 1;                                                               \
+        for (int n = 0; n < tens; n++) decade *= 10;                                               \
+        for (int n = 1; n <= count; n++) factorial *= n;                                           \
+        EXPECT(log10(decade) == tens && exp10((T)tens) == decade);                                 \
+        EXPECT(tgamma((T)count + 1) == factorial);                                                 \
+        EXPECT(cbrt(base * base * base) == base && pow(base * base, (T)0.5f) == base);             \
+        EXPECT(tanpi(base + 0.25f) == 1 && tanpi(base - 0.25f) == -1);                             \
+    }
+
+int whole_results(int item) {
+    int failed = 0;
+    WHOLE_RESULTS(float, FLT_MANT_DIG, 10, 13)
+    WHOLE_RESULTS(double, DBL_MANT_DIG, 22, 22)
+    return failed;
+}
+
 int copies_and_atomics(global const ulong *values, local ulong *copy, local atomic_float *sum) {
     int failed = 0;
     size_t id = get_local_id(0), size = get_local_size(0);
@@ -139,6 +164,6 @@ kernel void test(global int *failed_line, global const ulong *values) {
     size_t i = get_global_id(0), n = get_global_size(0);
     int failed = max(work_group_functions(values), sub_group_functions(values));
     failed = max(failed, integer_functions(values[i], values[(i + 1) % n], values[(i + 2) % n]));
-    failed = max(failed, landmarks(failed_line[i]));
+    failed = max(failed, max(landmarks(failed_line[i]), whole_results(i)));
     failed_line[i] = max(failed, copies_and_atomics(values, copy, &sum));
 }

@@ -166,6 +166,13 @@ def exponentials() -> None:
         reach = radius / mp.log(base)
         single = from_one(power, reach, 1.7 if base == 2 else 0.5)
         polynomial(name, f"{base}^r = 1 + r P(r)", single, from_one(power, reach, 0.5))
+
+    def wide(bits: int) -> Fit:
+        slope = rounded(mp.ln2, bits)
+        return Fit(-0.501, 0.501, lambda r: (2**r - 1) / r - slope, lambda r: r / 2**r, 0.1)
+
+    form = "2^r = 1 + r ln 2 + r P(r)` with a rounded `ln 2"
+    polynomial("EXP2_WIDE", form, wide(SINGLE), wide(DOUBLE))
     polynomial("EXPM1", "expm1(r) = r + r² P(r)", tail(mp.expm1, -radius, radius, 0.4))
     polynomial("SINH", "sinh(r) = r + r³ P(r²)", odd(mp.sinh, radius, 0.3))
     cosh = Fit(0, radius**2, lambda z: (mp.cosh(mp.sqrt(z)) - 1) / z, lambda z: z, 0.2)

@@ -4,7 +4,7 @@ use std::f64::consts;
 
 use cloison_clc::Elem;
 
-use super::coefficients::{LN_2, LOG};
+use super::coefficients::{LN_2, LOG, LOG10_2};
 use crate::emit::Val;
 
 #[derive(Clone, Copy)]
@@ -58,7 +58,11 @@ pub fn log(x: Val, base: Base) -> Val {
     match base {
         Base::E => e.mad(consts::LN_2, a.mad(b, f)),
         Base::Two => f.fma(consts::LOG2_E, (a * b).mad(consts::LOG2_E, e)),
-        Base::Ten => e.fma(consts::LOG10_2, f.fma(consts::LOG10_E, a * b * consts::LOG10_E)),
+        Base::Ten => {
+            // The split constant makes powers of ten exact, which counting digits depends on.
+            let small = (a * b).mad(consts::LOG10_E, e * x.entry(&LOG10_2, 1));
+            e.mad(x.entry(&LOG10_2, 0), f.fma(consts::LOG10_E, small))
+        }
     }
 }
 

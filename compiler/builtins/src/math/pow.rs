@@ -1,10 +1,12 @@
 //! Powers and roots.
 
+use std::f64::consts::LN_2;
+
 use cloison_clc::Elem;
 
-use super::coefficients::{EXP2, LOG2_E, LOG2_WIDE};
+use super::coefficients::{EXP2_WIDE, LOG2_E, LOG2_WIDE};
 use super::exact::unit_scales;
-use super::exp::{Scale, exp2, limited, near_one};
+use super::exp::{Scale, exp2, limited};
 use super::log::{self, Base, is_unusual};
 use crate::emit::Val;
 
@@ -35,7 +37,9 @@ pub fn positive_power<'a>(a: Val<'a>, y: Val<'a>, y_low: Option<Val<'a>>) -> Val
     let r = y.fma(low, y.fma(high, -scale.exponent));
     let r = y_low.map_or(r, |y_low| y_low.mad(high + low, r));
     // Where the scale was limited, only it matters.
-    scale.apply(near_one(r.clamp(-1.0, 1.0), &EXP2))
+    let r = r.clamp(-1.0, 1.0);
+    // With the largest term apart, the error is small enough that `pow(3, 3)` is exactly 27.
+    scale.apply(r.fma(LN_2, r * r.polynomial(&EXP2_WIDE)) + 1.0)
 }
 
 /// Corrects `power` where the magnitude `a` is 0, infinite or NaN, or `y` is not finite.

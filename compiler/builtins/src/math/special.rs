@@ -50,6 +50,13 @@ fn is_pole(x: Val) -> Val {
     x.le(0.0) & x.eq(x.floor())
 }
 
+/// Replaces `gamma` where `x` is whole, from [`LARGE`] to the last factorial that a double holds.
+fn with_exact_factorials<'a>(gamma: Val<'a>, x: Val<'a>) -> Val<'a> {
+    (LARGE as u32..=23).fold(gamma, |gamma, n| {
+        gamma.unless(x.eq(f64::from(n)), (1..n).map(f64::from).product::<f64>())
+    })
+}
+
 /// Negative arguments are reflected: `Γ(-a) = -π / (sinpi(a) Γ(a + 1))`.
 pub fn tgamma(x: Val) -> Val {
     let (a, is_negative) = (x.abs(), x.is_negative());
@@ -63,7 +70,8 @@ pub fn tgamma(x: Val) -> Val {
         let a = a.min(x.by_precision(44.0, 190.0));
         let root = positive_power(a, a.mad(0.5, -0.25), None);
         let rest = root * exp(-a) * (1.0 / a).polynomial(&STIRLING);
-        [is_negative.select(reflection / (rest * a) / root, rest * root)]
+        let gamma = is_negative.select(reflection / (rest * a) / root, rest * root);
+        x.emit.rarely(x.eq(x.floor()), [gamma], || [with_exact_factorials(gamma, x)])
     });
     gamma.unless(is_pole(x) & x.ne(0.0), f64::NAN)
 }

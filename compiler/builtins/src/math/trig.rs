@@ -150,6 +150,6 @@ pub fn tanpi(x: Val) -> Val {
     let (r, is_odd) = half_turns(x);
     let is_steep = r.abs().gt(0.25);
     let tangent = times_pi(r.abs().unless(is_steep, 0.5 - r.abs())).odd_polynomial(&TAN);
-    let tangent = tangent.unless(is_steep, 1.0 / tangent).times_sign_of(r);
-    tangent.unless(r.eq(0.0) & is_odd, -0.0).times_sign_of(x)
+    let tangent = tangent.unless(is_steep, 1.0 / tangent).unless(r.abs().eq(0.25), 1.0);
+    tangent.times_sign_of(r).unless(r.eq(0.0) & is_odd, -0.0).times_sign_of(x)
 }
