@@ -2,6 +2,8 @@
  * if it has a test of its own. */
 #include "../validation/harness.h"
 
+#include <sys/resource.h>
+
 #define GATHER \
     "kernel void k(global int *a, global const int *at) { size_t i = get_global_id(0); a[at[i]] += 1; }"
 
@@ -353,6 +355,18 @@ static void variable_changed_earlier(bool bad)
     release(k, a, NULL);
 }
 
+/* As hashcat does to learn how much memory there is. A bit for each of these bytes would be 512 MiB. */
+static void many_buffers_barely_written(bool bad)
+{
+    (void)bad;
+    enum { SIZE = 64 << 20 };
+    for (int i = 0; i < 64; i++)
+        CK(clEnqueueWriteBuffer(queue, make_blank(0, SIZE), CL_TRUE, SIZE / 2, sizeof i, &i, 0, NULL, NULL));
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("%ld\n", usage.ru_maxrss >> 10);
+}
+
 int main(int argc, char **argv)
 {
     static const struct misuse_case cases[] = {
@@ -374,6 +388,7 @@ int main(int argc, char **argv)
         RULE(host_pointer_in_a_buffer, "-"),
         RULE(waits_for_the_host, "-"),
         RULE(local_size_left_open, "-"),
+        RULE(many_buffers_barely_written, "-"),
         RULE(foreign_source, "-"),
         RULE(variable_changed_earlier, "-"),
     };

@@ -43,12 +43,12 @@ fn check_all(sandbox: &Sandbox, isolate: &str) -> usize {
 
 #[test]
 fn overruns_are_caught_and_zones_are_hidden_on_pocl() {
-    assert_eq!(check_all(&Sandbox::new().with_pocl(), "none"), 15);
+    assert_eq!(check_all(&Sandbox::new().with_pocl(), "none"), 16);
 }
 
 #[test]
 fn overruns_are_caught_and_zones_are_hidden_on_an_isolated_device() {
-    assert_eq!(check_all(&Sandbox::new(), "all"), 17);
+    assert_eq!(check_all(&Sandbox::new(), "all"), 18);
 }
 
 #[test]

@@ -148,6 +148,15 @@ fn launches_that_a_vendor_may_refuse_are_checked_too() {
 }
 
 #[test]
+fn bytes_that_are_never_written_cost_no_memory() {
+    for sandbox in [on_the_isolated_device(), Sandbox::new().with_config("validate = 'kernel'")] {
+        let mut run = run(&sandbox, &scenes(), "many_buffers_barely_written", "good");
+        let mebibytes: u32 = run.succeeds().stdout.trim().parse().unwrap();
+        assert!(mebibytes < 400, "{mebibytes} MiB");
+    }
+}
+
+#[test]
 fn shadows_can_be_turned_off() {
     let sandbox = on_the_isolated_device();
     let run = || run(&sandbox, &client("kernels"), "race_between_groups", "bad");

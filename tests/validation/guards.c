@@ -88,6 +88,18 @@ static void before_the_start(bool bad)
     EXPECT(peek(m, 1) == 1 && peek(m, N - 1) == N - 1);
 }
 
+/* A GPU's driver moves a buffer between the host and the device for each of these. */
+static void after_a_write_and_a_map(bool bad)
+{
+    cl_mem m = plain(CL_MEM_ALLOC_HOST_PTR);
+    poke(first, m, 0);
+    CK(clEnqueueWriteBuffer(queue, m, CL_TRUE, 0, BYTES, make_ints(N), 0, NULL, NULL));
+    unmap(m, NEW(clEnqueueMapBuffer(queue, m, CL_TRUE, CL_MAP_WRITE, 0, BYTES, 0, NULL, NULL, &err)));
+    CK(clEnqueueMigrateMemObjects(queue, 1, &m, CL_MIGRATE_MEM_OBJECT_HOST, 0, NULL, NULL));
+    poke(second, m, last(bad));
+    EXPECT(peek(m, 1) == 1);
+}
+
 static void odd_size_out_of_the_hosts_reach(bool bad)
 {
     make_kernels();
@@ -237,6 +249,10 @@ static void in_listed_fine_svm(bool bad)
 {
     make_kernels();
     cl_int *p = clSVMAlloc(context, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER, BYTES, 128);
+    cl_device_svm_capabilities svm = 0;
+    CK(clGetDeviceInfo(device, CL_DEVICE_SVM_CAPABILITIES, sizeof svm, &svm, NULL));
+    if (!(svm & CL_DEVICE_SVM_FINE_GRAIN_BUFFER))
+        exit(77);
     EXPECT(p && (size_t)p % 128 == 0);
     CK(clSetKernelArg(follow, 0, sizeof(cl_ulong), &(cl_ulong){(size_t)p}));
     CK(clSetKernelExecInfo(follow, CL_KERNEL_EXEC_INFO_SVM_PTRS, sizeof p, &p));
@@ -416,6 +432,7 @@ int main(int argc, char **argv)
         RULE(write_after_a_bad_read, "-"),
         RULE(after_the_end, "'first', a write " AFTER),
         RULE(before_the_start, "changes offsets -12 to -9 of argument 'a'"),
+        RULE(after_a_write_and_a_map, "'second', a write " AFTER),
         RULE(odd_size_out_of_the_hosts_reach, "changes offset 11 of argument 'a', which has 11 bytes"),
         RULE(through_a_sub_buffer, "changes offsets 512 to 515 of argument 'a', which has 512 bytes"),
         RULE(from_one_zone_to_another, "'copy', a write changes offsets 1024 to 1087 of argument 'to'"),

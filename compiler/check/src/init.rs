@@ -56,9 +56,8 @@ impl Suspicion {
 impl InitTracker {
     /// Nothing is written yet. `None` if there is no memory for it.
     pub fn new(size: u64) -> Option<Self> {
-        let (mut bits, words) = (Vec::new(), usize::try_from(size.div_ceil(64)).ok()?);
-        bits.try_reserve_exact(words).ok()?;
-        bits.resize_with(words, AtomicU64::default);
+        // Zero pages cost nothing until they are marked, and much of a buffer may never be.
+        let bits = bytemuck::try_zeroed_vec(usize::try_from(size.div_ceil(64)).ok()?).ok()?;
         Some(Self { bits, unwritten: size.into(), ..Self::complete(size) })
     }
 

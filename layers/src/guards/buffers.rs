@@ -111,21 +111,21 @@ impl Context {
         flags: MemFlags,
         data: PitchedBox,
     ) -> Option<(cl_mem, Arc<Zones>)> {
-        let (front, size, pattern) = (self.front, data.size(), Zones::next_pattern());
+        let (front, size) = (self.front, data.size());
         let (padded_size, mut contents) = (self.padded(front, size)?, None);
         if flags.contains(MemFlags::COPY_HOST_PTR) {
             let bytes: &mut Vec<u8> = contents.insert(Vec::new());
             bytes.try_reserve_exact(padded_size).ok()?;
-            bytes.resize(front - ZONE, 0);
-            bytes.extend_from_slice(&pattern[..ZONE]);
+            bytes.resize(front, 0);
             read_in_pieces(data, PIECE, |piece| bytes.extend_from_slice(piece))?;
-            bytes.extend_from_slice(&pattern[ZONE..]);
+            // A command writes the pattern later. NVIDIA uploads only the sub-buffer for a launch, and
+            // would then cover the damage with these bytes when the zones are read.
+            bytes.resize(padded_size, 0);
         }
         let (storage, access) = (flags & MemFlags::STORAGE, flags - MemFlags::STORAGE);
         let padded =
             zones::create_buffer(context, storage.bits(), padded_size, contents.as_deref())?;
         let zones = Zones::new(context, zones::Memory::Buffer(padded), front..front + size, false);
-        let zones = if contents.is_some() { zones.filled_with(pattern) } else { zones };
         let buffer = zones::create_sub_buffer(padded, access.bits(), front, size).ok()?;
         Some((buffer, Arc::new(zones)))
     }

@@ -90,13 +90,7 @@ impl Zones {
         zones
     }
 
-    /// For a buffer that was created with `pattern` in its zones.
-    pub fn filled_with(mut self, pattern: &'static [u8]) -> Self {
-        (self.pattern, *self.filling.get_mut()) = (pattern, Some(Arc::default()));
-        self
-    }
-
-    pub fn next_pattern() -> &'static [u8] {
+    fn next_pattern() -> &'static [u8] {
         static MADE: AtomicUsize = AtomicUsize::new(0);
         &patterns()[MADE.fetch_add(1, Relaxed) % PERIOD..][..2 * ZONE]
     }

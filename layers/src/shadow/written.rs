@@ -20,16 +20,19 @@ pub struct Storage {
     written: Mutex<Written, locks::Leaf>,
 }
 
-/// Most buffers go from the first to the last in one step, and never need a record.
+/// A record has a bit for each byte, so it waits until a check needs it, or the ranges are too many.
 enum Written {
-    Nothing,
+    Ranges(Vec<Range<u64>>),
     Part(Arc<dyn InitRecord>),
     All,
 }
 
+const MOST_RANGES: usize = 64;
+
 impl Storage {
     pub fn new(size: usize, is_blank: bool) -> Self {
-        Self { size, written: Mutex::new(if is_blank { Written::Nothing } else { Written::All }) }
+        let written = if is_blank { Written::Ranges(Vec::new()) } else { Written::All };
+        Self { size, written: Mutex::new(written) }
     }
 }
 
@@ -45,7 +48,8 @@ impl Shadow {
         let written = &mut *storage.written.lock();
         let record = match written {
             _ if self.is_blind.load(Relaxed) => None,
-            Written::Nothing => self.built_in.new_record(storage.size),
+            Written::Ranges(ranges) => (self.built_in.new_record(storage.size))
+                .inspect(|record| ranges.drain(..).for_each(|bytes| record.mark(bytes))),
             Written::Part(record) => Some(record.clone()).filter(|it| !it.is_complete()),
             Written::All => None,
         };
@@ -54,9 +58,12 @@ impl Shadow {
     }
 
     fn mark(&self, storage: &Storage, bytes: Range<u64>) {
-        if bytes == (0..storage.size as u64) {
-            *storage.written.lock() = Written::All;
-        } else if let Some(record) = self.record(storage) {
+        match &mut *storage.written.lock() {
+            written if bytes == (0..storage.size as u64) => return *written = Written::All,
+            Written::Ranges(ranges) if ranges.len() < MOST_RANGES => return ranges.push(bytes),
+            _ => {}
+        }
+        if let Some(record) = self.record(storage) {
             record.mark(bytes);
         }
     }
