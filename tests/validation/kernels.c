@@ -66,6 +66,20 @@ static void past_svm_that_is_reached_through_svm(bool bad)
     clSVMFree(context, leaf);
 }
 
+static void through_a_pointer_to_freed_svm(bool bad)
+{
+    cl_int *root = make_svm(), *leaf = make_svm();
+    CK(clEnqueueSVMMemFill(queue, root, &leaf, sizeof leaf, sizeof leaf, 0, NULL, NULL));
+    CK(clFinish(queue));
+    /* Another allocation would take the freed one's place. */
+    clSVMFree(context, bad ? leaf : make_svm());
+    cl_int *other = make_svm();
+    run("global int *global *", "a[0][i] = 1;", NULL, root);
+    clSVMFree(context, root);
+    clSVMFree(context, other);
+    clSVMFree(context, bad ? NULL : leaf);
+}
+
 static void null_argument(bool bad)
 {
     run_and_release(bad ? "out[i] = a[i];" : "out[i] = a ? a[i] : 0;", NULL);
@@ -220,6 +234,7 @@ static const struct misuse_case cases[] = {
     RULE(past_a_sub_buffer, "kernel/out-of-bounds"),
     RULE(before_an_svm_allocation, "kernel/out-of-bounds"),
     RULE(past_svm_that_is_reached_through_svm, "kernel/out-of-bounds"),
+    RULE(through_a_pointer_to_freed_svm, "kernel/out-of-bounds"),
     RULE(past_unified_shared_memory, "kernel/out-of-bounds"),
     RULE(past_a_buffer_after_an_update, "kernel/out-of-bounds"),
     RULE(null_argument, "kernel/null-pointer"),

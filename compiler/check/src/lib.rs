@@ -114,6 +114,13 @@ pub struct Memory {
     pub written: Option<(Arc<InitTracker>, u64)>,
 }
 
+/// SVM or USM, which a pointer of unknown provenance may be in.
+pub struct Allocation {
+    pub bytes: std::ops::Range<u64>,
+    /// It is in quarantine, so nothing else has these addresses.
+    pub is_freed: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Rule {
     OutOfBounds,

@@ -1,9 +1,8 @@
 //! A kernel, and the setting up of its launches.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use cloison_check::{Checks, Memory, Session};
+use cloison_check::{Allocation, Checks, Memory, Session};
 use cloison_ir::KernelArg;
 use cloison_opt::Facts;
 
@@ -166,7 +165,7 @@ impl Kernel {
         range: &NdRange,
         checks: Checks,
         memory: &[Option<Memory>],
-        allocations: impl FnOnce() -> Vec<Range<u64>>,
+        allocations: impl FnOnce() -> Vec<Allocation>,
     ) -> Result<Launch, LaunchError> {
         let (launch, session) = self.with_session(arguments, range, checks, memory, allocations)?;
         Ok(session.into_iter().fold(launch, Launch::checked_by))
@@ -180,7 +179,7 @@ impl Kernel {
         range: &NdRange,
         checks: Checks,
         memory: &[Option<Memory>],
-        allocations: impl FnOnce() -> Vec<Range<u64>>,
+        allocations: impl FnOnce() -> Vec<Allocation>,
     ) -> Result<Launch, LaunchError> {
         assert!(checks.bounds && checks.null);
         let (launch, session) = self.with_session(arguments, range, checks, memory, allocations)?;
@@ -200,7 +199,7 @@ impl Kernel {
         range: &NdRange,
         checks: Checks,
         memory: &[Option<Memory>],
-        allocations: impl FnOnce() -> Vec<Range<u64>>,
+        allocations: impl FnOnce() -> Vec<Allocation>,
     ) -> Result<(Launch, Option<Session>), LaunchError> {
         // The checks must not change the local size, on which results can depend.
         let local = range.local.map_or_else(|| self.local_size(arguments, range), Ok)?;

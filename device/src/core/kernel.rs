@@ -207,7 +207,7 @@ impl Kernel {
                 range,
                 checking.checks,
                 &self.memory(&bound),
-                || self.program.context.addresses.svm_ranges(),
+                || self.program.context.addresses.for_checks(),
             ),
         };
         drop(bound);

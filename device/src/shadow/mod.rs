@@ -10,7 +10,7 @@ mod threads;
 
 use std::sync::{Arc, OnceLock};
 
-use cloison_driver::check::Checks;
+use cloison_driver::check::{Allocation, Checks};
 use cloison_driver::{self as driver, Input, NdRange, Outcome, Program, SUB_GROUP_SIZES};
 use cloison_layers_interface::*;
 
@@ -116,7 +116,8 @@ impl ShadowProgram for Shadow {
         let range = NdRange { dimensions: items.dimensions as u32, offset, global, local };
         let launch = kernel
             .confined_launch(&bound.values, &range, self.checks, &bound.memory, || {
-                bound.allocations.clone()
+                let live = |bytes| Allocation { bytes, is_freed: false };
+                bound.allocations.iter().cloned().map(live).collect()
             })
             .map_err(refused)?;
 

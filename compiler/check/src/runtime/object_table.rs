@@ -9,10 +9,10 @@ use std::sync::{Arc, OnceLock};
 
 use cloison_ir::Space;
 
-use crate::Memory;
 use crate::init::InitTracker;
 use crate::race::Shadow;
 use crate::sites::{Kind, SiteTable, UNKNOWN, UNKNOWN_SIZE, UNKNOWN_START};
+use crate::{Allocation, Memory};
 
 /// An object, as this launch has it.
 pub struct Extent {
@@ -23,6 +23,7 @@ pub struct Extent {
     /// The sizes that may be read and written.
     pub limits: [u64; 2],
     pub is_local: bool,
+    pub is_freed: bool,
     /// An access that only `limits` forbids does no harm.
     pub is_unprotected: bool,
     /// Which of the launch's shadows covers it, and from what offset.
@@ -43,6 +44,7 @@ impl Extent {
             size,
             limits: [limit; 2],
             is_local: false,
+            is_freed: false,
             is_unprotected: false,
             shadow: None,
             init: None,
@@ -73,6 +75,11 @@ impl Extent {
         }
         let is_unprotected = extent.address.is_some() && memory.is_some_and(|it| !it.is_lent);
         Self { is_local, is_unprotected, init: memory.and_then(|it| it.written.clone()), ..extent }
+    }
+
+    fn of_allocation(Allocation { bytes, is_freed }: Allocation) -> Self {
+        let whole = Self::unrestricted(Some(bytes.start), Some(bytes.end - bytes.start));
+        Self { limits: if is_freed { [0; 2] } else { whole.limits }, is_freed, ..whole }
     }
 
     /// Whether none of it was written before the launch. The first call, which decides, must come
@@ -119,7 +126,7 @@ impl ObjectTable {
     pub fn new(
         site_table: Arc<SiteTable>,
         memory: &[Option<Memory>],
-        allocations: impl FnOnce() -> Vec<Range<u64>>,
+        allocations: impl FnOnce() -> Vec<Allocation>,
     ) -> Self {
         let extent =
             |index| Extent::of(&site_table, index, memory.get(index).and_then(Option::as_ref));
@@ -128,11 +135,7 @@ impl ObjectTable {
         let mut first_allocation = rows.len();
         if site_table.loses_pointers {
             first_allocation += extents.iter().filter(|it| it.address.is_some()).count();
-            extents.extend(
-                allocations()
-                    .iter()
-                    .map(|it| Extent::unrestricted(Some(it.start), Some(it.end - it.start))),
-            );
+            extents.extend(allocations().into_iter().map(Extent::of_allocation));
             let row = |(it, number): (&Extent, u64)| {
                 Some([it.address?, it.limits[0], it.limits[1], number])
             };
@@ -191,7 +194,7 @@ impl ObjectTable {
     /// a race through two arguments is seen.
     fn make_shadows(&mut self) {
         let mut ranges = Vec::new();
-        for (index, extent) in self.extents.iter_mut().enumerate() {
+        for (index, extent) in self.extents.iter_mut().enumerate().filter(|it| !it.1.is_freed) {
             let policy = self.site_table.policies.get(index);
             let is_watched = policy.is_none_or(|it| it.reads_may_race || it.watches_writes);
             match (extent.range(), extent.size) {
@@ -311,7 +314,8 @@ mod tests {
         });
         let (_, sites) =
             instrument(&module, &module.kernels[0], &[], Checks::ALL, &memory).unwrap();
-        ObjectTable::new(sites.into(), &memory, || svm.to_vec())
+        let live = |bytes| Allocation { bytes, is_freed: false };
+        ObjectTable::new(sites.into(), &memory, || svm.iter().cloned().map(live).collect())
     }
 
     #[test]

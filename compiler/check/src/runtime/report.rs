@@ -180,11 +180,12 @@ impl Reporter<'_> {
         if objects.note_if_stray(gang.value(OBJECT, item)) {
             return;
         }
-        let size = objects.extent(gang.value(OBJECT, item) as usize).size;
+        let extent = objects.extent(gang.value(OBJECT, item) as usize);
         self.report(item, rule, Loc::default(), || {
             let why = match rule {
                 Rule::NullPointer => "a null pointer".into(),
-                Rule::OutOfBounds => format!("which has {}", bytes(size.unwrap_or(0))),
+                Rule::OutOfBounds if extent.is_freed => "which has been freed".into(),
+                Rule::OutOfBounds => format!("which has {}", bytes(extent.size.unwrap_or(0))),
                 Rule::Misaligned => {
                     format!("which is not aligned to {}", bytes(access.align.into()))
                 }

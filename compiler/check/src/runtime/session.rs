@@ -14,7 +14,7 @@ use super::object_table::ObjectTable;
 use super::report::{Key, Reports};
 use super::spans::Spans;
 use super::verdict::judge;
-use crate::{Finding, Memory, Rule, SiteTable, Suspicion};
+use crate::{Allocation, Finding, Memory, Rule, SiteTable, Suspicion};
 
 pub struct Session {
     objects: ObjectTable,
@@ -30,7 +30,7 @@ impl Session {
     pub fn new(
         site_table: Arc<SiteTable>,
         memory: &[Option<Memory>],
-        allocations: impl FnOnce() -> Vec<Range<u64>>,
+        allocations: impl FnOnce() -> Vec<Allocation>,
     ) -> Self {
         Self {
             objects: ObjectTable::new(site_table, memory, allocations),

@@ -219,6 +219,7 @@ pub fn broken_rule(objects: &ObjectTable, gang: &Gang, access: AccessInfo, item:
     match extent.size {
         None if offset >= extent.limits[0] => Rule::NullPointer,
         None => Rule::Misaligned,
+        Some(_) if extent.is_freed => Rule::OutOfBounds,
         Some(size) if offset.checked_add(length).is_none_or(|end| end > size) => Rule::OutOfBounds,
         Some(_) if !offset.is_multiple_of(access.align.into()) => Rule::Misaligned,
         Some(_) if access.writes => Rule::ReadOnly,
