@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use cloison_os::{fork, threads};
 
 use crate::finisher::Finisher;
-use crate::guard;
 use crate::specialised::SpecialisedKernel;
 use crate::store::Record;
 use crate::toolchain::Toolchain;
 use crate::variant::Variant;
+use crate::{Timing, guard};
 
 /// The threshold, in nanoseconds. It is a fraction of the time that the best code takes to generate,
 /// since a kernel that has run this long is likely to run much longer.
@@ -27,9 +27,15 @@ const GREATEST_THRESHOLD: u64 = 200_000_000;
 /// How much longer it may take for the profile to cover all of the kernel.
 const PROFILING_DELAY: u64 = 50_000_000;
 
+/// A program that is run again is likely to be run many more times, so its earlier runs count this
+/// many times over. Their profile is of a whole run, and needs no delay.
+const RERUN_WEIGHT: u64 = 10;
+
 /// Nothing runs at exit, so the record is written when a run has added this many nanoseconds to the
 /// counter, and then each time that amount has grown by the factor, or by the least threshold.
 const FIRST_RECORD: u64 = 1_000_000;
+/// On a profiling queue somebody is measuring, and will want even a brief kernel's best code next time.
+const FIRST_PROFILED_RECORD: u64 = 20_000;
 const RECORD_FACTOR: u64 = 3;
 
 /// How long a profiling queue waits for one variant. Debug assertions slow the compiler down.
@@ -86,8 +92,11 @@ impl Variant {
     }
 
     /// Goes on from where earlier runs have left it. Call this under [`guard`].
-    pub fn resume_tier_up(self: &Arc<Self>) {
+    pub fn resume_tier_up(self: &Arc<Self>, timing: Timing) {
         let (state, store) = (&self.tier_up, self.kernel.store.as_ref());
+        if timing == Timing::Profiled && state.is_worth_awaiting.load(Relaxed) {
+            state.next_step.fetch_min(FIRST_PROFILED_RECORD, Relaxed);
+        }
         let record = store.and_then(|it| it.record(self.keys.tier, &self.keys.best));
         let Some(Record { hotness, profile }) = record else { return };
         self.counters.add(&profile.0);
@@ -105,8 +114,10 @@ impl Variant {
         let size = u64::from(self.kernel.facts.instructions);
         let threshold =
             (LEAST_THRESHOLD + THRESHOLD_PER_INSTRUCTION * size).min(GREATEST_THRESHOLD);
-        let delay = if self.counters.profile().is_complete() { 0 } else { PROFILING_DELAY };
-        (threshold + delay).saturating_sub(self.tier_up.inherited.load(Relaxed))
+        match self.tier_up.inherited.load(Relaxed) {
+            0 if !self.counters.profile().is_complete() => threshold + PROFILING_DELAY,
+            inherited => threshold.saturating_sub(inherited.saturating_mul(RERUN_WEIGHT)),
+        }
     }
 
     #[cold]
@@ -196,7 +207,8 @@ impl Variant {
     pub fn await_best(self: &Arc<Self>) {
         let (state, started) = (&self.tier_up, Instant::now());
         let is_awaited = self.best.get().is_none() && state.is_worth_awaiting.load(Relaxed);
-        let needs_profile = self.counters.words() > 0 && !state.is_hot.load(Relaxed);
+        let has_profile = state.is_hot.load(Relaxed) || state.inherited.load(Relaxed) > 0;
+        let needs_profile = self.counters.words() > 0 && !has_profile;
         if !is_awaited || needs_profile || !self.begin_tier_up(AWAITED_PERMITS) {
             return;
         }

@@ -132,7 +132,7 @@ impl Variant {
         } else if let Some(compiled) = kernel.cached_code(Tier::Cranelift, key) {
             let _ = self.stand_in.set(Box::new(Ok(compiled)));
         } else {
-            self.resume_tier_up();
+            self.resume_tier_up(timing);
         }
         if timing == Timing::Profiled {
             self.await_best();
