@@ -49,8 +49,8 @@ impl CpuDevice for ForValidation {
         recipe: &Recipe,
         like: &Imitation,
     ) -> Result<Box<dyn ShadowProgram>, String> {
-        let checks = platform().checking.get().map(|it| it.checks).unwrap_or_default();
-        Ok(Box::new(Shadow::build(recipe, like, checks)?))
+        let checking = platform().checking.get().ok_or("no check is wanted")?;
+        Ok(Box::new(Shadow::build(recipe, like, checking)?))
     }
 
     fn new_record(&self, size: usize) -> Option<Arc<dyn InitRecord>> {

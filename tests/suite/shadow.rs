@@ -86,9 +86,8 @@ fn images_and_shared_memory_are_copied_from_pocl() {
 #[test]
 fn programs_order_and_memory_are_followed_on_an_isolated_vendor() {
     let sandbox = on_the_isolated_device();
-    // A shadow sees neither command buffers nor memory that has been freed.
-    let unseen = ["past_a_buffer_after_an_update", "through_a_pointer_to_freed_svm"];
-    assert!(judge(&sandbox, &client("kernels"), |it| !unseen.contains(&it)) >= 15);
+    // That one is in a command buffer.
+    assert!(judge(&sandbox, &client("kernels"), |it| it != "past_a_buffer_after_an_update") >= 15);
     assert!(judge(&sandbox, &scenes(), |case| !case.contains("macros")) >= 9);
 }
 

@@ -2,13 +2,12 @@
 //! and buffers that have been mapped or have a device address. A command that is given a pointer
 //! finds its owner here.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use cloison_api::*;
-use cloison_driver::check;
 use cloison_os::lock::Mutex;
 
 use super::held::Reach;
@@ -17,16 +16,11 @@ use super::{Device, Event, Held, Mem, Shared};
 use crate::rank;
 use crate::raw::allocation::Allocation;
 
-/// The bounds of the quarantine.
-const MOST_FREED: usize = 256;
-const MOST_FREED_BYTES: usize = 256 << 20;
-
 #[derive(Default)]
 pub struct Addresses {
     tables: Mutex<Tables, rank::Addresses>,
     /// Until there has been unified shared memory, no command is listed as its user.
     has_unified: AtomicBool,
-    has_quarantine: bool,
 }
 
 /// What makes an allocation unified shared memory. In all else it is SVM.
@@ -43,9 +37,6 @@ type Svm = (Arc<Allocation>, Option<Unified>);
 #[derive(Default)]
 struct Tables {
     svm: BTreeMap<usize, Svm>,
-    /// The quarantine, oldest first: freed memory is kept from reuse, so that a checked kernel can
-    /// tell a pointer into it from one into the application's own.
-    freed: VecDeque<Arc<Allocation>>,
     /// Each with its size.
     buffers: BTreeMap<usize, (usize, Weak<Owner>)>,
     /// The unfinished commands that may use unified shared memory, by the handles of their events.
@@ -61,10 +52,6 @@ impl Tables {
 }
 
 impl Addresses {
-    pub(super) fn new(has_quarantine: bool) -> Self {
-        Self { has_quarantine, ..Self::default() }
-    }
-
     /// What keeps `address` valid, if that is memory of ours.
     pub(super) fn owner(&self, address: usize) -> Option<Weak<Owner>> {
         let tables = self.tables.lock();
@@ -98,20 +85,8 @@ impl Addresses {
 
     /// The memory goes when the commands and buffers that were given a pointer into it have gone.
     fn take(&self, address: usize, is_unified: bool) -> Option<Svm> {
-        // Dropped after the lock.
-        let mut expired = Vec::new();
-        let Tables { svm, freed, .. } = &mut *self.tables.lock();
-        let taken =
-            (svm.get(&address)?.1.is_some() == is_unified).then(|| svm.remove(&address))??;
-        if self.has_quarantine && taken.0.size() <= MOST_FREED_BYTES {
-            freed.push_back(taken.0.clone());
-            while freed.len() > MOST_FREED
-                || freed.iter().map(|it| it.size()).sum::<usize>() > MOST_FREED_BYTES
-            {
-                expired.extend(freed.pop_front());
-            }
-        }
-        Some(taken)
+        let svm = &mut self.tables.lock().svm;
+        (svm.get(&address)?.1.is_some() == is_unified).then(|| svm.remove(&address))?
     }
 
     pub fn free_svm(&self, address: usize) {
@@ -156,18 +131,10 @@ impl Addresses {
         self.tables.lock().svm_at(address).map(|it| (it.0.address(), it.0.size()))
     }
 
-    /// Every SVM allocation and those in quarantine, in order of address.
-    pub fn for_checks(&self) -> Vec<check::Allocation> {
-        let describe = |it: &Allocation, is_freed| {
-            let bytes = it.address() as u64..(it.address() + it.size()) as u64;
-            check::Allocation { bytes, is_freed }
-        };
-        let tables = self.tables.lock();
-        let live = tables.svm.values().map(|it| describe(&it.0, false));
-        let mut all: Vec<_> =
-            live.chain(tables.freed.iter().map(|it| describe(it, true))).collect();
-        all.sort_by_key(|it| it.bytes.start);
-        all
+    /// Every SVM allocation, in order of address.
+    pub fn svm_ranges(&self) -> Vec<Range<u64>> {
+        let range = |(it, _): &Svm| it.address() as u64..(it.address() + it.size()) as u64;
+        self.tables.lock().svm.values().map(range).collect()
     }
 
     /// The bytes from `address` to the end of the SVM allocation that holds it, if one does.

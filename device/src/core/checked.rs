@@ -1,8 +1,9 @@
 //! Checked kernels: what the checks need to know about memory, and where their findings go.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use cloison_driver::check::{Checks, Finding, InitTracker, Location, Memory, Rule};
+use cloison_driver::check::{Allocation, Checks, Finding, InitTracker, Location, Memory, Rule};
 use cloison_driver::{Gutter, Launch, Span};
 use cloison_layers_interface::{KernelFinding, KernelObserver, KernelRule, Remark};
 use cloison_rules::flags::MemFlags;
@@ -22,6 +23,13 @@ impl Checking {
     pub fn wanted_by(observer: &'static dyn KernelObserver) -> Option<Self> {
         let checks = Checks::of(|rule| observer.wants(kernel_rule(rule)));
         (checks != Checks::default()).then_some(Self { checks, observer })
+    }
+
+    /// Describes SVM and USM, each given by the application's address and the bytes that a launch sees.
+    pub fn allocations(&self, all: impl IntoIterator<Item = (u64, Range<u64>)>) -> Vec<Allocation> {
+        let freed = self.observer.freed_allocations();
+        let is_freed = |address| freed.binary_search(&(address as usize)).is_ok();
+        all.into_iter().map(|(at, bytes)| Allocation { bytes, is_freed: is_freed(at) }).collect()
     }
 
     /// Passes on the findings of a launch that is being enqueued.

@@ -36,9 +36,8 @@ impl Context {
         properties: Vec<cl_context_properties>,
         listener: Option<Listener>,
     ) -> Shared<Self> {
+        let (addresses, destructors) = Default::default();
         let checking = platform.checking.get();
-        let addresses = Addresses::new(checking.is_some_and(|it| it.checks.bounds));
-        let destructors = Default::default();
         platform.child(Self { devices, properties, listener, checking, addresses, destructors })
     }
 

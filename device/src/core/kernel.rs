@@ -207,7 +207,10 @@ impl Kernel {
                 range,
                 checking.checks,
                 &self.memory(&bound),
-                || self.program.context.addresses.for_checks(),
+                || {
+                    let all = self.program.context.addresses.svm_ranges();
+                    checking.allocations(all.into_iter().map(|it| (it.start, it)))
+                },
             ),
         };
         drop(bound);

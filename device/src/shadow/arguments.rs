@@ -15,8 +15,8 @@ pub struct Bound {
     pub values: Arguments,
     /// What each argument points into.
     pub memory: Vec<Option<Memory>>,
-    /// The copies of SVM and USM, in order of address.
-    pub allocations: Vec<Range<u64>>,
+    /// The copies of SVM and USM, in order, each with the address of its original.
+    pub allocations: Vec<(u64, Range<u64>)>,
     pub snapshots: Vec<Snapshot>,
     /// `values` has their addresses, so this never grows past its first capacity.
     pub images: Vec<abi::Image>,
@@ -59,9 +59,9 @@ impl Bound {
         for (snapshot, place) in snapshots.iter().zip(&places) {
             let Some(address) = snapshot.address.map(|it| it as u64) else { continue };
             moves.push((address..address + (place.end - place.start), place.start));
-            allocations.push(place.clone());
+            allocations.push((address, place.clone()));
         }
-        allocations.sort_unstable_by_key(|it| it.start);
+        allocations.sort_unstable_by_key(|it| it.1.start);
         moves.sort_unstable_by_key(|it| it.0.start);
         if follows_pointers && !moves.is_empty() {
             let relocations = Relocations(moves);

@@ -10,11 +10,11 @@ mod threads;
 
 use std::sync::{Arc, OnceLock};
 
-use cloison_driver::check::{Allocation, Checks};
+use cloison_driver::check::Checks;
 use cloison_driver::{self as driver, Input, NdRange, Outcome, Program, SUB_GROUP_SIZES};
 use cloison_layers_interface::*;
 
-use crate::core::checked::describe;
+use crate::core::checked::{Checking, describe};
 use crate::{imitation, limits};
 use arguments::Bound;
 pub use record::Record;
@@ -25,11 +25,15 @@ pub struct Shadow {
     resized: [OnceLock<Result<Program, String>>; SUB_GROUP_SIZES.len()],
     /// For findings to quote.
     source: Option<Arc<[u8]>>,
-    checks: Checks,
+    checking: &'static Checking,
 }
 
 impl Shadow {
-    pub fn build(recipe: &Recipe, like: &Imitation, checks: Checks) -> Result<Self, String> {
+    pub fn build(
+        recipe: &Recipe,
+        like: &Imitation,
+        checking: &'static Checking,
+    ) -> Result<Self, String> {
         let own = imitation::options(like);
         // Some drivers take the newest language where the options name none.
         let program = build(recipe, &own).or_else(|error| match like.version {
@@ -40,9 +44,7 @@ impl Shadow {
             [Unit { code: Code::Source { given, .. }, .. }] => Some(given.clone()),
             _ => None,
         };
-        // An access that is not checked is made, and could then reach the application's memory.
-        let checks = Checks { bounds: true, null: true, ..checks };
-        Ok(Self { program, resized: Default::default(), source, checks })
+        Ok(Self { program, resized: Default::default(), source, checking })
     }
 
     fn driver_habits(&self, kernel: &str) -> Result<driver::Habits, String> {
@@ -114,10 +116,11 @@ impl ShadowProgram for Shadow {
         }
         let (offset, global) = (wide(items.offset), wide(items.global));
         let range = NdRange { dimensions: items.dimensions as u32, offset, global, local };
+        // An access that is not checked is made, and could then reach the application's memory.
+        let checks = Checks { bounds: true, null: true, ..self.checking.checks };
         let launch = kernel
-            .confined_launch(&bound.values, &range, self.checks, &bound.memory, || {
-                let live = |bytes| Allocation { bytes, is_freed: false };
-                bound.allocations.iter().cloned().map(live).collect()
+            .confined_launch(&bound.values, &range, checks, &bound.memory, || {
+                self.checking.allocations(bound.allocations.iter().cloned())
             })
             .map_err(refused)?;
 

@@ -44,6 +44,10 @@ pub trait KernelObserver: Sync {
 
     /// Called inside the application's enqueue call, on its thread.
     fn launch_enqueued(&self) -> FindingSink;
+
+    /// The addresses, in order, of the SVM and USM that the application has freed and that is in
+    /// quarantine. To its vendor it is still allocated.
+    fn freed_allocations(&self) -> Vec<usize>;
 }
 
 /// Takes the findings of one launch, on any thread, before its event completes.

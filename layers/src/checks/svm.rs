@@ -251,8 +251,13 @@ impl Checker<'_> {
         let may_be_in_use = unified.is_some() && !order.has_ended(indirect) && !unseen.commands;
         let pending = users.first();
         let is_in_use = pending.is_some() && !self.tracker.unseen.commands;
-        let keeps =
-            self.filter.checks(if is_in_use { Rule::SvmFreedInUse } else { Rule::UseAfterRelease });
+        let keeps = match is_in_use {
+            true => self.filter.checks(Rule::SvmFreedInUse),
+            // A kernel may hold a pointer into it.
+            false => [Rule::UseAfterRelease, Rule::KernelOutOfBounds]
+                .iter()
+                .any(|&it| self.filter.checks(it)),
+        };
         if let Some(command) = pending.filter(|_| is_in_use) {
             let message =
                 format!("{pointer:#x} is freed, but {} may still be using it", command.describe());

@@ -101,6 +101,11 @@ impl KernelObserver for Validator {
             super::active().and_then(|validator| chassis::guarded(|| validator.report(finding)));
         })
     }
+
+    fn freed_allocations(&self) -> Vec<usize> {
+        let allocations = &self.tracker.lock().allocations;
+        allocations.iter().filter(|it| it.1.freed.is_some()).map(|it| *it.0).collect()
+    }
 }
 
 impl From<KernelRule> for Rule {
