@@ -19,6 +19,7 @@ import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import DEVNULL
 
 import numpy as np
 
@@ -45,7 +46,9 @@ def measure(timer: Path, folder: Path, command: list[str], env: dict[str, str]) 
     env = os.environ | env | {"LD_PRELOAD": preload, "KERNEL_TIME_REPORT": str(report)}
     try:
         # Some drivers crash as they unload, after the report is written.
-        subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=300, check=False)
+        subprocess.run(
+            command, cwd=folder, env=env, stdout=DEVNULL, stderr=DEVNULL, timeout=300, check=False
+        )
     except subprocess.TimeoutExpired:
         return None
     run = Run()
