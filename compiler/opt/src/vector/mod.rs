@@ -9,6 +9,7 @@ mod contiguity;
 mod cost;
 mod divergence;
 mod emit;
+mod long_steps;
 mod records;
 mod rejoin;
 mod scalarise;

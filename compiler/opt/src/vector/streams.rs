@@ -3,7 +3,7 @@
 //! A processor follows a few dozen streams of adjacent cache lines by itself. A work-group that loads a
 //! tile has one for each row of each array, and a kernel with a structure of arrays has one for each
 //! field. If such code also computes, memory and arithmetic take turns. Code that only moves data keeps
-//! enough loads in flight as it is, and so do loops.
+//! enough loads in flight as it is. Loops are left to [`super::long_steps`].
 //!
 //! It is one sweep, and affects speed only.
 

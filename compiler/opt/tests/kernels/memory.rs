@@ -65,6 +65,26 @@ fn only_many_streams_with_work_between_them_are_prefetched() {
 }
 
 #[test]
+fn a_loop_prefetches_if_it_takes_long_steps_through_data_that_it_reads_once() {
+    for (statement, prefetches) in [
+        ("x += in[k * n + i];", true),
+        ("x += *p; p += n;", true),
+        ("x += in[k * 16 + i];", false),
+        ("x += in[k * k + i];", false),
+        ("for (int m = 0; m < n / 20; m++) x += in[m * n + i] ^ k;", false),
+    ] {
+        let mut case = Case::new(&format!(
+            "int x = 0; global int *p = in + i;
+             for (int k = 0; k < n / 10; k++) {{ {statement} }}
+             out[i] = x;"
+        ));
+        case.gang = Some([8, 1, 1]);
+        let function = case.check().function;
+        assert_eq!(count(&function, |op, _| op == Op::Prefetch) > 0, prefetches, "{statement}");
+    }
+}
+
+#[test]
 fn structures_are_transposed() {
     let body = "typedef struct { int a, b, c, d; } record; record r = ((global record *)in)[i];
                 for (int k = 0; k < n; k++) r.a ^= r.b * 3 + k, r.b += r.c & 255, r.c = r.d >> 1, r.d = r.a & 4095;

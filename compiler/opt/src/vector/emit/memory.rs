@@ -6,8 +6,8 @@ use cloison_ir::{
 
 use super::address::Addresses;
 use super::{Emitter, Wide};
+use crate::vector::Gang;
 use crate::vector::shape::AlongX;
-use crate::vector::{CACHE_LINE, Gang};
 
 /// Loading whole vectors and shuffling beats single loads up to this many elements a work-item.
 const MAX_SPARSENESS: i64 = 4;
@@ -161,35 +161,6 @@ impl Emitter<'_> {
                     self.b.build(&lanes)
                 };
                 (0..inst.ty.lanes).map(load_field).collect()
-            }
-        }
-    }
-
-    /// Asks for each line that the gang's addresses cover, if they are close together.
-    pub(super) fn prefetch(&mut self, pointer: Value) -> Wide {
-        let shape = self.shape(pointer);
-        let stride = shape.stride().filter(|it| (1..=CACHE_LINE).contains(it)).unwrap_or(0);
-        for row in 0..self.rows(shape) {
-            for offset in (0..stride * self.gang.span() as i64).step_by(CACHE_LINE as usize) {
-                let first = self.base(pointer, row);
-                let line = self.b.ptr_offset(first, offset);
-                self.b.emit(Op::Prefetch, Type::VOID, &[line]);
-            }
-        }
-        Wide::default()
-    }
-
-    /// The same for the gang after the next, or for a later one if gangs are narrow.
-    pub(super) fn prefetch_ahead(&mut self, pointer: Value) {
-        let Some(strided) = self.strided_addresses(pointer, false) else { return };
-        let rows = strided.parts.into_iter().step_by(self.gang.interleave);
-        for addresses in rows.take(self.rows(self.shape(pointer))) {
-            let Addresses::Strided(first, stride) = addresses else { continue };
-            let bytes = stride * self.gang.span() as i64;
-            let ahead = (2 * bytes).max(4 * CACHE_LINE);
-            for offset in (ahead..ahead + bytes).step_by(CACHE_LINE as usize) {
-                let line = self.b.ptr_offset(first, offset);
-                self.b.emit(Op::Prefetch, Type::VOID, &[line]);
             }
         }
     }

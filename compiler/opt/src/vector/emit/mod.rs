@@ -19,6 +19,7 @@ mod hook;
 mod memory;
 mod packed;
 mod per_item;
+mod prefetch;
 mod runs;
 mod strided;
 mod sub_group;
@@ -34,7 +35,7 @@ pub use self::hook::Runtime;
 pub use self::memory::Pattern;
 use self::strided::GangAddresses;
 use super::shape::AlongX;
-use super::{Body, CallTable, Divergence, Gang, Shape, streams};
+use super::{Body, CallTable, Divergence, Gang, Shape, long_steps, streams};
 use crate::{Remark, Target};
 
 /// One value for each vector of the gang, row after row; or for each row.
@@ -112,6 +113,8 @@ struct Emitter<'a> {
     pinned: Option<GangAddresses>,
     /// The loads that ask for what a later gang will need.
     prefetching: FxHashSet<Value>,
+    /// Those that ask for what a later iteration will.
+    long_steps: FxHashMap<Value, long_steps::Step>,
     remarks: &'a mut Vec<Remark>,
 }
 
@@ -142,8 +145,12 @@ pub fn emit_gang(
         untested: None,
         pinned: None,
         prefetching: streams::to_prefetch(body, divergence, context.gang, context.rows_in_turn),
+        long_steps: FxHashMap::default(),
         remarks,
     };
+    if context.rows_in_turn > 0 {
+        emitter.long_steps = long_steps::to_prefetch(body, divergence, context.gang, &emitter.home);
+    }
     for (&param, rows) in body.func.blocks[Function::ENTRY].params.iter().zip(&context.args) {
         let shape = emitter.shape(param);
         let given = rows[..emitter.rows(shape)].into();
@@ -260,7 +267,10 @@ impl<'a> Emitter<'a> {
             self.test_assumptions();
         }
         if self.prefetching.contains(&value) {
-            self.prefetch_ahead(inst.args[0]);
+            self.prefetch_later_gang(inst.args[0]);
+        }
+        if let Some(step) = self.long_steps.remove(&value) {
+            self.prefetch_later_iteration(inst.args[0], &step);
         }
         self.values[value] = match inst.op {
             Op::Extract(lane) if self.body.takes_apart(self.gang) => {
