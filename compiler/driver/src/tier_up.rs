@@ -44,6 +44,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(if cfg!(debug_assertions) { 1
 const LARGEST_AWAITED: u32 = 8000;
 /// Compilations that an application waits for may pass the limit on others by this many.
 const AWAITED_PERMITS: u64 = 4;
+/// A variant that has run this long while it waited for a permit has cost about as much as its
+/// compilation will, and may pass the limit by one: the break-even rule of ski rental.
+const OVERDUE: u64 = 100_000_000;
+const OVERDUE_PERMITS: u64 = 2;
 
 pub struct TierUp {
     /// The nanoseconds that quick code has run for in this process, and in earlier ones.
@@ -141,7 +145,7 @@ impl Variant {
             });
         }
         if is_hot {
-            self.begin_tier_up(0);
+            self.begin_tier_up((hotness / OVERDUE).min(OVERDUE_PERMITS));
         }
     }
 
