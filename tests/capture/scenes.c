@@ -151,6 +151,29 @@ static void pointers_in_svm(void) {
     SAME(copies[1].value, 23);
 }
 
+/* Such buffers are reached through an argument, and through a pointer in another buffer. */
+static void device_addresses(void) {
+    enum { WITH_ADDRESS = 0x5000, ADDRESS = 0x5001, REACHABLE = 0x5002 };
+    cl_int (*set_pointer)(cl_kernel, cl_uint, cl_ulong) =
+        clGetExtensionFunctionAddressForPlatform(platform, "clSetKernelArgDevicePointerEXT");
+    cl_mem_properties properties[] = {WITH_ADDRESS, CL_TRUE, 0};
+    cl_kernel kernel = new_kernel("kernel void k(global int *a, global ulong *link) { *a += *(global int *)*link; }");
+    for (int round = 0; round < 2; round++) {
+        int *used = counting(100);
+        cl_mem a = CREATE(clCreateBufferWithProperties, context, properties, CL_MEM_COPY_HOST_PTR, 4 * N, counting(0));
+        cl_mem b = CREATE(clCreateBufferWithProperties, context, properties, CL_MEM_USE_HOST_PTR, 4 * N, used);
+        cl_ulong link = ASK(cl_ulong, clGetMemObjectInfo, b, ADDRESS) + 4 * round;
+        OK(set_pointer(kernel, 0, ASK(cl_ulong, clGetMemObjectInfo, a, ADDRESS) + 4 * 7));
+        cl_mem links = CREATE(clCreateBuffer, context, CL_MEM_COPY_HOST_PTR, sizeof link, &link);
+        SET(kernel, 1, links);
+        OK(clSetKernelExecInfo(kernel, REACHABLE, sizeof link, &link));
+        run(kernel, 1);
+        SAME(int_at(queue, a, 7), 107 + round);
+        OK(clReleaseMemObject(a));
+        OK(clReleaseMemObject(b));
+    }
+}
+
 static void write_file(const char *path, const char *text) {
     FILE *file = fopen(path, "w");
     TRUE(file && fputs(text, file) >= 0 && fclose(file) == 0);
@@ -256,4 +279,5 @@ static void write_beside_a_slow_launch(void) {
 }
 
 CASES(CASE(write_beside_a_slow_launch), CASE(transfers), CASE(maps_and_host_pointers), CASE(user_events), CASE(calls_in_callbacks), CASE(images),
-      CASE(pointers_in_svm), CASE(headers_links_and_binaries), CASE(threads), CASE(given_kernel), CASE(same_upload))
+      CASE(pointers_in_svm), CASE(device_addresses),
+      CASE(headers_links_and_binaries), CASE(threads), CASE(given_kernel), CASE(same_upload))

@@ -43,6 +43,18 @@ fn is_faithful(outcome: &Outcome, reads: usize) -> bool {
         && outcome.stderr.lines().all(is_progress)
 }
 
+/// In the whole capture, and in its first launch as a program.
+fn assert_both_devices_agree(sandbox: &Sandbox) {
+    assert_eq!(compare(sandbox).0, Some(0));
+    sandbox.cloison().args(["replay", "run.cap", "--extract", "1", "-o", "out"]).succeeds();
+    let program = Build::program(sandbox.path("out/main.c").to_str().unwrap()).finish();
+    let hashes = |device| {
+        let output = sandbox.command(&program).env("CLOISON_DEVICES", device).succeeds_quietly();
+        output.split_once('\n').unwrap().1.to_owned()
+    };
+    assert!(hashes(OURS).contains("hash") && hashes(OURS) == hashes(POCL));
+}
+
 macro_rules! scenes {
     ($($scene:ident: $reads:literal,)*) => {$(
         #[test]
@@ -53,14 +65,7 @@ macro_rules! scenes {
                 let outcome = replay(&sandbox, to).succeeds();
                 assert!(is_faithful(&outcome, $reads), "from {from} to {to}: {outcome}");
             }
-            assert_eq!(compare(&sandbox).0, Some(0));
-            sandbox.cloison().args(["replay", "run.cap", "--extract", "1", "-o", "out"]).succeeds();
-            let program = Build::program(sandbox.path("out/main.c").to_str().unwrap()).finish();
-            let hashes = |device| {
-                let output = sandbox.command(&program).env("CLOISON_DEVICES", device).succeeds_quietly();
-                output.split_once('\n').unwrap().1.to_owned()
-            };
-            assert!(hashes(OURS).contains("hash") && hashes(OURS) == hashes(POCL));
+            assert_both_devices_agree(&sandbox);
         }
     )*};
 }
@@ -74,6 +79,17 @@ scenes! {
     pointers_in_svm: 2,
     headers_links_and_binaries: 1,
     threads: 100,
+}
+
+#[test]
+fn device_addresses_replay_without_their_extension() {
+    let sandbox = Sandbox::new().with_pocl();
+    capture(&sandbox, OURS, "device_addresses").succeeds_quietly();
+    for device in [OURS, POCL] {
+        let outcome = replay(&sandbox, device).succeeds();
+        assert!(is_faithful(&outcome, 2), "{outcome}");
+    }
+    assert_both_devices_agree(&sandbox);
 }
 
 #[test]

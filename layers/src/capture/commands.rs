@@ -231,6 +231,11 @@ impl Recorder {
             used.extend(
                 pointed.chain(reachable.copied()).map(|(allocation, _)| (allocation, true)),
             );
+            if launch.is_indirect
+                || launch.arguments.iter().any(|it| matches!(it, Argument::Pointer(_)))
+            {
+                used.extend(self.objects.addressed.keys().map(|&buffer| (buffer, true)));
+            }
         }
         used.iter_mut().for_each(|(object, _)| *object = self.objects.root(*object));
         used.retain(|&(root, _)| self.shared.contains(root));

@@ -109,6 +109,34 @@ impl Recorder {
         Some(object.map_or(Action::Foreign, Action::Create))
     }
 
+    /// A buffer of `cl_ext_buffer_device_address` is recorded as an allocation and a buffer over it,
+    /// so that a replay moves the pointers into it, and needs no such extension.
+    pub(super) fn addressed_buffer(
+        &mut self,
+        [parent, serial]: [Serial; 2],
+        call: &Call,
+        outcome: Outcome,
+        addresses: &[u64],
+    ) -> Option<Action> {
+        let action = self.follow_memory(serial, call, outcome)?;
+        let Some(&address) =
+            addresses.first().filter(|first| addresses.iter().all(|it| it == *first))
+        else {
+            return Some(Action::Foreign);
+        };
+        let Action::Create(Object::Memory { shape: Shape::Buffer { size }, flags, contents }) =
+            action
+        else {
+            return Some(action);
+        };
+        let shape = Shape::Allocation { address, size, alignment: 0 };
+        let allocation = Action::Create(Object::Memory { shape, flags: 0, contents });
+        self.write_call(parent, call.name(), Some(outcome.status), allocation);
+        self.objects.addressed.insert(serial, parent);
+        let shape = Shape::Part { parent, offset: 0, size };
+        Some(Action::Create(Object::Memory { shape, flags, contents: None }))
+    }
+
     /// The serial of a memory object, and its shape if it is an image.
     pub(super) fn memory(&self, mem: cl_mem) -> Option<(Serial, Option<Image>)> {
         let object = self.objects.get(mem)?;

@@ -55,9 +55,14 @@ struct Recorder {
 /// What only the vendor knows of a call's results.
 enum Answer {
     None,
-    Queue { device: String, is_in_order: bool },
+    Queue {
+        device: String,
+        is_in_order: bool,
+    },
     Kernels(Vec<(cl_kernel, String)>),
     BinarySizes(Vec<usize>),
+    /// A new buffer's address on each device.
+    DeviceAddresses(Vec<u64>),
 }
 
 static CAPTURE: OnceLock<Capture> = OnceLock::new();
@@ -125,8 +130,14 @@ impl Capture {
         let outcome = next.call(call);
         let answer = if outcome.succeeded() { ask_vendor(call, outcome) } else { Answer::None };
         let recorder = &mut *self.recorder.lock();
-        let serial = recorder.next_serial();
-        let action = outcome.succeeded().then(|| recorder.follow(serial, call, outcome, answer));
+        let mut serial = recorder.next_serial();
+        let action = match answer {
+            Answer::DeviceAddresses(addresses) => {
+                let allocation = std::mem::replace(&mut serial, recorder.next_serial());
+                recorder.addressed_buffer([allocation, serial], call, outcome, &addresses)
+            }
+            _ => outcome.succeeded().then(|| recorder.follow(serial, call, outcome, answer)),
+        };
         recorder.write_call(
             serial,
             call.name(),
@@ -156,6 +167,13 @@ fn ask_vendor(call: &Call, outcome: Outcome) -> Answer {
         }
         Args::clGetProgramInfo { program, param_name: CL_PROGRAM_BINARIES, .. } => {
             Answer::BinarySizes(program.list(CL_PROGRAM_BINARY_SIZES))
+        }
+        Args::clCreateBufferWithProperties { .. }
+            if call.property(CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT).is_some_and(|it| it != 0) =>
+        {
+            Answer::DeviceAddresses(
+                outcome.handle().cast::<cl_mem>().list(CL_MEM_DEVICE_ADDRESS_EXT),
+            )
         }
         _ => Answer::None,
     }

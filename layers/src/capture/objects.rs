@@ -37,6 +37,8 @@ pub struct Objects {
     pub holds: FxHashMap<Serial, u32>,
     /// SVM and USM: each start's serial and size.
     pub allocations: BTreeMap<usize, (Serial, usize)>,
+    /// For each buffer with a device address, the allocation that stands for its bytes.
+    pub addressed: FxHashMap<Serial, Serial>,
 }
 
 impl Objects {
@@ -134,7 +136,9 @@ impl Recorder {
             None => {
                 self.objects.storage.remove(&serial);
                 self.shared.remove(serial);
-                self.writer.record(&Record::Destroyed(serial));
+                for serial in [serial].into_iter().chain(self.objects.addressed.remove(&serial)) {
+                    self.writer.record(&Record::Destroyed(serial));
+                }
             }
         }
     }

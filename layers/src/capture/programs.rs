@@ -83,7 +83,9 @@ impl Recorder {
             | clSetKernelArgMemPointerINTEL { kernel, arg_index, arg_value } => {
                 (kernel, arg_index, Argument::Pointer(arg_value as u64))
             }
-            clSetKernelArgDevicePointerEXT { .. } => return Some(Action::Foreign),
+            clSetKernelArgDevicePointerEXT { kernel, arg_index, address } => {
+                (kernel, arg_index, Argument::Pointer(address))
+            }
             clSetKernelExecInfo { kernel, .. } => {
                 self.kernel(kernel)?.is_indirect = true;
                 return None;
