@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cloison_check::{HookCall, Memory, Session, SiteTable, Worker};
+use cloison_check::{HookCall, Memory, Rule, Session, SiteTable, Worker};
 use cloison_ir::abi::{ArgLayout, DataLayout, Launch, MAX_ALIGN};
 use cloison_ir::hook::Payload;
 use cloison_ir::interpret::{Arg, NdRange};
@@ -152,7 +152,8 @@ pub fn run(
         }
         scratch.contents()?;
     }
-    match session.iter().flat_map(Session::findings).next() {
+    // Random arithmetic does make NaNs.
+    match session.iter().flat_map(Session::findings).find(|it| it.rule != Rule::Nan) {
         Some(finding) => Err(format!("a false finding: {finding:?}")),
         None => buffers.iter().map(Block::contents).collect(),
     }
