@@ -117,6 +117,7 @@ impl Toolchain {
             vector_bits: if llvm { machine.vector_bits() } else { cloison_cranelift::VECTOR_BITS },
             fma: machine.has_fma(),
             masked_memory: llvm && cloison_llvm::has_masked_memory(machine),
+            masked_gathers: llvm && cloison_llvm::has_masked_gathers(machine),
             // Cranelift leaves the upper sixteen registers of AVX-512 alone.
             registers: if llvm || !machine.is_x86() { machine.vector_registers() } else { 16 },
             thorough: tier != Tier::Quick,

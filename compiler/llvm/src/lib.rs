@@ -13,7 +13,7 @@ mod text;
 use cloison_ir::Unit;
 use cloison_native::{Artefact, BackEnd, Error, Machine};
 pub use helper::Llvm;
-pub use support::has_masked_memory;
+pub use support::{has_masked_gathers, has_masked_memory};
 
 use protocol::Format;
 

@@ -8,6 +8,11 @@ pub fn has_masked_memory(machine: &Machine) -> bool {
     machine.has(X86Level::Avx2)
 }
 
+/// The same for gathers and scatters, if those instructions pay.
+pub fn has_masked_gathers(machine: &Machine) -> bool {
+    machine.has(X86Level::Avx512) && machine.gather != GatherSpeed::Slower
+}
+
 pub fn of(machine: &Machine, func: &Function, inst: &Inst) -> Support {
     let avx512 = machine.has(X86Level::Avx512);
     let wide_lanes = |ty: cloison_ir::Type| ty.scalar.bits() >= 32;

@@ -14,6 +14,8 @@ pub struct Target {
     pub fma: bool,
     /// Masked loads and stores are single instructions.
     pub masked_memory: bool,
+    /// So are masked gathers and scatters, which are no slower than an access for each lane.
+    pub masked_gathers: bool,
     /// The number of vector registers.
     pub registers: u32,
     /// Spend compile time on speed: larger gangs, and code for one exact local size.

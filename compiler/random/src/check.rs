@@ -301,6 +301,7 @@ impl Checker {
             vector_bits,
             fma: self.host.has_fma(),
             masked_memory: vector_bits > 128,
+            masked_gathers: vector_bits == 512,
             registers: if vector_bits == 512 { 32 } else { 16 },
             thorough,
         };

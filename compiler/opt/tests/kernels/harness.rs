@@ -5,13 +5,19 @@ use cloison_opt::{Axis, Geometry, Lowered, Prepared, Profile, Target};
 const WORDS: usize = 1 << 13;
 const N: i32 = 100;
 
-const AVX2: Target =
-    Target { vector_bits: 256, fma: true, masked_memory: true, registers: 16, thorough: true };
+const AVX2: Target = Target {
+    vector_bits: 256,
+    fma: true,
+    masked_memory: true,
+    masked_gathers: false,
+    registers: 16,
+    thorough: true,
+};
 const TARGETS: [Target; 4] = [
     AVX2,
     Target { vector_bits: 0, masked_memory: false, ..AVX2 },
     Target { vector_bits: 128, masked_memory: false, thorough: false, ..AVX2 },
-    Target { vector_bits: 512, registers: 32, ..AVX2 },
+    Target { vector_bits: 512, masked_gathers: true, registers: 32, ..AVX2 },
 ];
 
 pub fn compile(source: &str) -> Module {
@@ -132,6 +138,12 @@ impl Case {
     /// Checks that every target computes what the source does, and gives the code for AVX2.
     pub fn check(&self) -> Lowered {
         self.check_against(self)
+    }
+
+    /// The same, with the code for AVX-512.
+    pub fn check_widest(&self) -> Lowered {
+        self.check();
+        self.lower(&TARGETS[TARGETS.len() - 1], self.turned().local_size)
     }
 
     /// For a source that is undefined, and so has no meaning in the interpreter.

@@ -85,6 +85,18 @@ fn a_loop_prefetches_if_it_takes_long_steps_through_data_that_it_reads_once() {
 }
 
 #[test]
+fn many_masked_gathers_get_no_second_copy() {
+    let copies_of_each = |gathers: usize| {
+        let chase = "x = in[x & 255]; ".repeat(gathers);
+        let mut case = Case::new(&format!("int x = in[i]; if (x & 1) {{ {chase} }} out[i] = x;"));
+        case.gang = Some([16, 1, 1]);
+        count(&case.check_widest().function, is_gather) / gathers
+    };
+    assert_eq!(copies_of_each(4), 2 * copies_of_each(20));
+    assert!(copies_of_each(20) > 0);
+}
+
+#[test]
 fn structures_are_transposed() {
     let body = "typedef struct { int a, b, c, d; } record; record r = ((global record *)in)[i];
                 for (int k = 0; k < n; k++) r.a ^= r.b * 3 + k, r.b += r.c & 255, r.c = r.d >> 1, r.d = r.a & 4095;

@@ -6,11 +6,14 @@ use cloison_ir::{
 
 use super::address::Addresses;
 use super::{Emitter, Wide};
-use crate::vector::Gang;
 use crate::vector::shape::AlongX;
+use crate::vector::{Body, Gang};
 
 /// Loading whole vectors and shuffling beats single loads up to this many elements a work-item.
 const MAX_SPARSENESS: i64 = 4;
+
+/// Counting each vector's.
+const MANY_GATHERS: usize = 16;
 
 /// How the work-items of a vector lie in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -76,7 +79,8 @@ impl Emitter<'_> {
             let is_cheap_masked = runs.is_some_and(|runs| self.can_mask(runs, ty))
                 || self.context.target.masked_memory
                     && pattern == Pattern::Adjacent
-                    && ty.bytes() >= 4;
+                    && ty.bytes() >= 4
+                || runs.is_none() && self.gathers_either_way(pointer, inst.ty);
             let load_all = |this: &mut Self| match runs {
                 Some(runs) if is_cheap_masked || this.mask.is_none() => {
                     this.access_runs(inst, access, runs, parts, load_apart)
@@ -94,6 +98,23 @@ impl Emitter<'_> {
             }
         }
         wides
+    }
+
+    /// A masked gather or scatter has a second copy, for when all are active. That gains little if it
+    /// is one instruction either way, and many such copies take most of the back end's time.
+    pub(super) fn has_many_gathers(&self) -> bool {
+        let Body { func, loop_info, .. } = self.body;
+        let blocks = loop_info.order.iter().filter(|&&block| self.divergence.is_masked(block));
+        let insts = blocks.flat_map(|&block| &func.blocks[block].insts).map(|&it| self.inst(it));
+        let gathers = insts.filter(|it| {
+            matches!(it.op, Op::Load(_) | Op::Store(_)) && self.shape(it.args[0]).stride().is_none()
+        });
+        self.context.target.masked_gathers && gathers.count() * self.gang.parts() >= MANY_GATHERS
+    }
+
+    fn gathers_either_way(&self, pointer: Value, ty: Type) -> bool {
+        let is_wide_scalar = !ty.is_vector() && ty.bytes() >= 4;
+        self.keeps_masks && is_wide_scalar && self.shape(pointer).stride().is_none()
     }
 
     /// A load of several fields has no value of its own: they are kept for the `Extract`s behind it.
@@ -230,7 +251,7 @@ impl Emitter<'_> {
             && target.vector_bits >= 512
             && (pattern == Pattern::Adjacent || masks_runs)
             && ty.scalar != Scalar::I8;
-        if blends || is_cheap_masked {
+        if blends || is_cheap_masked || runs.is_none() && self.gathers_either_way(pointer, ty) {
             store_all(self);
         } else {
             self.unmasked_if_possible(store_all);

@@ -111,6 +111,8 @@ struct Emitter<'a> {
     untested: Option<Value>,
     /// The addresses that the access in hand must use.
     pinned: Option<GangAddresses>,
+    /// Gathers and scatters do not test whether they could do without their masks.
+    keeps_masks: bool,
     /// The loads that ask for what a later gang will need.
     prefetching: FxHashSet<Value>,
     /// Those that ask for what a later iteration will.
@@ -144,10 +146,12 @@ pub fn emit_gang(
         mask: None,
         untested: None,
         pinned: None,
+        keeps_masks: false,
         prefetching: streams::to_prefetch(body, divergence, context.gang, context.rows_in_turn),
         long_steps: FxHashMap::default(),
         remarks,
     };
+    emitter.keeps_masks = emitter.has_many_gathers();
     if context.rows_in_turn > 0 {
         emitter.long_steps = long_steps::to_prefetch(body, divergence, context.gang, &emitter.home);
     }
