@@ -14,10 +14,8 @@ use rustc_hash::FxHashMap;
 
 use crate::flow::{LoopId, LoopInfo, definitions};
 use crate::fold::split_factor;
-use crate::vector::{Body, CACHE_LINE, Divergence};
+use crate::vector::{Body, Divergence, SHORT_STEP};
 
-/// The processor follows shorter steps by itself.
-const SHORT_STEP: u64 = 512;
 /// With more loads than this, the next iteration's lines would crowd out this one's.
 const MAX_LOADS: usize = 32;
 const MAX_DEPTH: u32 = 12;
@@ -133,8 +131,7 @@ pub fn prefetch_tiles(
         let loads =
             insts.filter(|it| matches!(it.op, Op::Load(from) if from.space == Space::Global));
         let is_worthwhile = |&pointer: &Value| {
-            let stride = divergence.shape(pointer).stride();
-            stride.is_some_and(|stride| (1..=CACHE_LINE).contains(&stride))
+            divergence.shape(pointer).dense_stride().is_some()
                 && this.is_foreseeable(func, pointer, true, &is_cheap, &mut (MAX_DEPTH * MAX_DEPTH))
                 && this
                     .step(func, pointer, MAX_DEPTH)

@@ -9,17 +9,14 @@
 use cloison_ir::{Arena, BinOp, Block, CastOp, Inst, Op, Space, Value, Values};
 use rustc_hash::FxHashMap;
 
-use super::{Body, CACHE_LINE, Divergence, Gang};
+use super::{Body, Divergence, Gang, SHORT_STEP};
 use crate::flow::LoopId;
 use crate::fold::split_factor;
 
-/// The processor follows shorter steps by itself.
-const SHORT_STEP: u64 = 512;
 const MAX_DEPTH: u32 = 8;
 
 /// How far something moves in an iteration: a constant, times values that the loop does not change
 /// and the gang shares.
-#[derive(Clone)]
 pub struct Step {
     pub constant: i64,
     pub factors: Values,
@@ -100,9 +97,8 @@ pub fn to_prefetch(
         let this = Loop { body, divergence, home, id };
         for &value in &func.blocks[block].insts {
             let inst = &func.values[value];
-            let is_dense = |stride| (1..=CACHE_LINE).contains(&stride);
             if matches!(inst.op, Op::Load(access) if access.space == Space::Global)
-                && divergence.shape(inst.args[0]).stride().is_some_and(is_dense)
+                && divergence.shape(inst.args[0]).dense_stride().is_some()
                 && let Some(step) = this.step(inst.args[0], MAX_DEPTH)
                 && (!step.factors.is_empty() || step.constant.unsigned_abs() > SHORT_STEP)
             {

@@ -36,6 +36,8 @@ use crate::scalar::remove_dead_code;
 
 /// In bytes.
 pub const CACHE_LINE: i64 = 64;
+/// The processor's own prefetcher follows a loop whose steps are no longer than this.
+pub const SHORT_STEP: u64 = 512;
 
 /// The work-items that run together; the word is ISPC's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@
 
 use cloison_ir::{BinOp, CastOp, Function, Op, Scalar, UnOp, Value};
 
+use super::CACHE_LINE;
 use crate::fold::split_factor;
 
 /// How far a stride can be trusted.
@@ -54,6 +55,11 @@ impl Shape {
             AlongX::Strided(stride, _) => Some(stride),
             AlongX::Varying => None,
         }
+    }
+
+    /// The stride of an address, if a row goes forward through memory and skips no cache line.
+    pub fn dense_stride(self) -> Option<i64> {
+        self.stride().filter(|it| (1..=CACHE_LINE).contains(it))
     }
 
     pub fn trust(self) -> Trust {

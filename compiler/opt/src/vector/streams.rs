@@ -33,9 +33,8 @@ pub fn to_prefetch(
     let blocks = blocks.map(|&block| &func.blocks[block]).filter(|block| !block.cold);
     for &value in blocks.flat_map(|block| &block.insts) {
         let inst = &func.values[value];
-        let is_dense = |stride| (1..=CACHE_LINE).contains(&stride);
         if matches!(inst.op, Op::Load(access) if access.space == Space::Global)
-            && divergence.shape(inst.args[0]).stride().is_some_and(is_dense)
+            && divergence.shape(inst.args[0]).dense_stride().is_some()
         {
             let Sum { base, mut terms, constant } = Sum::of(func, inst.args[0]);
             terms.sort_unstable();

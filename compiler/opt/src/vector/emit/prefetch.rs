@@ -14,7 +14,7 @@ impl Emitter<'_> {
     /// Does nothing unless the gang's addresses are close together.
     pub(super) fn prefetch(&mut self, pointer: Value) -> Wide {
         let shape = self.shape(pointer);
-        if let Some(stride) = shape.stride().filter(|it| (1..=CACHE_LINE).contains(it)) {
+        if let Some(stride) = shape.dense_stride() {
             for row in 0..self.rows(shape) {
                 let first = self.base(pointer, row);
                 self.prefetch_row(first, stride);
