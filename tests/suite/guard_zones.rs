@@ -3,7 +3,7 @@
 //! PoCL's buffers are padded through SVM. Those of the built-in device, when it is isolated, are
 //! sub-buffers, as on a GPU.
 
-use cloison_tests::{Run, Sandbox};
+use cloison_tests::{Build, Run, Sandbox};
 
 use crate::validation::{client, findings, ids};
 
@@ -43,12 +43,21 @@ fn check_all(sandbox: &Sandbox, isolate: &str) -> usize {
 
 #[test]
 fn overruns_are_caught_and_zones_are_hidden_on_pocl() {
-    assert_eq!(check_all(&Sandbox::new().with_pocl(), "none"), 16);
+    assert_eq!(check_all(&Sandbox::new().with_pocl(), "none"), 18);
 }
 
 #[test]
 fn overruns_are_caught_and_zones_are_hidden_on_an_isolated_device() {
-    assert_eq!(check_all(&Sandbox::new(), "all"), 18);
+    assert_eq!(check_all(&Sandbox::new(), "all"), 20);
+}
+
+#[test]
+fn no_command_uses_a_buffer_before_its_padding_has_a_place() {
+    let sandbox = Sandbox::new();
+    let layer = Build::library("validation/faulty_layer.c", "libfaulty.so").finish();
+    case(&sandbox, "all", "save", "good").succeeds();
+    let run = case(&sandbox, "all", "after_other_first_uses", "good").env("CLOISON_VALIDATE", ID);
+    run.env("OPENCL_LAYERS", layer).env("FAULT", "parents_first").succeeds();
 }
 
 #[test]

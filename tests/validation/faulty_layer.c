@@ -42,10 +42,49 @@ static cl_int flush(cl_command_queue q)
     return is("odd_status") ? 7 : next.clFlush(q);
 }
 
+/* As NVIDIA's driver does, it gives up on a sub-buffer that is used before its parent. */
+static cl_mem written[64], second_argument;
+static size_t written_count;
+
+static void use(cl_mem m)
+{
+    cl_mem parent = NULL;
+    next.clGetMemObjectInfo(m, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, NULL);
+    for (size_t index = 0; index < written_count; index++)
+        if (written[index] == parent)
+            return;
+    if (parent)
+        abort();
+}
+
+static cl_int write_buffer(cl_command_queue q, cl_mem m, cl_bool blocking, size_t offset, size_t size,
+                           const void *host, cl_uint count, const cl_event *list, cl_event *event)
+{
+    use(m);
+    written[written_count++] = m;
+    return next.clEnqueueWriteBuffer(q, m, blocking, offset, size, host, count, list, event);
+}
+
+static cl_int migrate(cl_command_queue q, cl_uint mem_count, const cl_mem *mems, cl_mem_migration_flags flags,
+                      cl_uint count, const cl_event *list, cl_event *event)
+{
+    use(mems[0]);
+    return next.clEnqueueMigrateMemObjects(q, mem_count, mems, flags, count, list, event);
+}
+
+static cl_int set_argument(cl_kernel k, cl_uint index, size_t size, const void *value)
+{
+    if (index == 1 && size == sizeof(cl_mem))
+        second_argument = *(const cl_mem *)value;
+    return next.clSetKernelArg(k, index, size, value);
+}
+
 static cl_int launch(cl_command_queue q, cl_kernel k, cl_uint dimensions, const size_t *offset,
                      const size_t *global, const size_t *local, cl_uint count, const cl_event *list,
                      cl_event *event)
 {
+    if (second_argument)
+        use(second_argument);
     if (is("no_resources") && local)
         return CL_OUT_OF_RESOURCES;
     if (is("small_groups") && local)
@@ -153,6 +192,11 @@ cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *count_
     table.clCreatePipe = create_pipe;
     table.clGetPipeInfo = pipe_info;
     table.clGetExtensionFunctionAddressForPlatform = look_up;
+    if (is("parents_first")) {
+        table.clEnqueueWriteBuffer = write_buffer;
+        table.clEnqueueMigrateMemObjects = migrate;
+        table.clSetKernelArg = set_argument;
+    }
     if (is("copied_maps"))
         table.clEnqueueMapBuffer = map_copy, table.clEnqueueUnmapMemObject = unmap_copy;
     *table_ret = &table;

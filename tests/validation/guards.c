@@ -9,7 +9,7 @@
 static const char SOURCE[] =
     "kernel void first(global int *a, int at) { a[at] = -1; }\n"
     "kernel void second(global int *a, int at) { a[at] = -2; }\n"
-    "kernel void copy(global int *to, global int *from) { to[get_global_id(0)] = from[get_global_id(0)]; }\n"
+    "kernel void copy(global int *to, global const int *from) { to[get_global_id(0)] = from[get_global_id(0)]; }\n"
     "kernel void follow(ulong address, int at) { ((global int *)address)[at] = -3; }\n";
 
 static cl_kernel first, second, copy, follow;
@@ -98,6 +98,40 @@ static void after_a_write_and_a_map(bool bad)
     CK(clEnqueueMigrateMemObjects(queue, 1, &m, CL_MIGRATE_MEM_OBJECT_HOST, 0, NULL, NULL));
     poke(second, m, last(bad));
     EXPECT(peek(m, 1) == 1);
+}
+
+static void migrate(cl_command_queue q, cl_mem m, cl_mem_migration_flags flags)
+{
+    CK(clEnqueueMigrateMemObjects(q, 1, &m, flags, 0, NULL, NULL));
+    CK(clFinish(q));
+}
+
+/* Each buffer is first used by something other than a kernel that writes it. */
+static void after_other_first_uses(bool bad)
+{
+    cl_mem written = plain(0), moved = make_buffer(context), only_read = make_buffer(context);
+    CK(clEnqueueWriteBuffer(queue, written, CL_TRUE, 0, BYTES, make_ints(N), 0, NULL, NULL));
+    migrate(queue, written, CL_MIGRATE_MEM_OBJECT_HOST);
+    migrate(make_out_of_order_queue(), moved, CL_MIGRATE_MEM_OBJECT_HOST);
+    set_mem(copy, 0, written);
+    set_mem(copy, 1, only_read);
+    launch(queue, copy, N);
+    migrate(queue, only_read, CL_MIGRATE_MEM_OBJECT_HOST);
+    poke(second, moved, last(bad));
+    EXPECT(peek(written, 1) == 1 && peek(moved, 2) == 2 && peek(only_read, 3) == 3);
+}
+
+/* The zones are inspected only when the buffer has left the device. */
+static void before_a_migration(bool bad)
+{
+    cl_mem m = plain(0);
+    for (int i = 0; i < 1000; i++)
+        poke(first, m, 0);
+    migrate(queue, m, CL_MIGRATE_MEM_OBJECT_HOST | CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
+    for (int i = 0; i < 1000; i++)
+        poke(first, m, i == 999 ? last(bad) : 0);
+    migrate(queue, m, CL_MIGRATE_MEM_OBJECT_HOST);
+    EXPECT(peek(m, 0) == -1);
 }
 
 static void odd_size_out_of_the_hosts_reach(bool bad)
@@ -433,6 +467,8 @@ int main(int argc, char **argv)
         RULE(after_the_end, "'first', a write " AFTER),
         RULE(before_the_start, "changes offsets -12 to -9 of argument 'a'"),
         RULE(after_a_write_and_a_map, "'second', a write " AFTER),
+        RULE(after_other_first_uses, "'second', a write " AFTER),
+        RULE(before_a_migration, "'first', a write " AFTER),
         RULE(odd_size_out_of_the_hosts_reach, "changes offset 11 of argument 'a', which has 11 bytes"),
         RULE(through_a_sub_buffer, "changes offsets 512 to 515 of argument 'a', which has 512 bytes"),
         RULE(from_one_zone_to_another, "'copy', a write changes offsets 1024 to 1087 of argument 'to'"),

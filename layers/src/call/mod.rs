@@ -266,6 +266,17 @@ impl Call<'_> {
         self.signature().events.map(|index| self.argument(index).items().read()).unwrap_or_default()
     }
 
+    /// The memory objects that are its arguments, or are in a list that is.
+    pub fn memory_objects(&self) -> impl Iterator<Item = cl_mem> {
+        self.arguments().flat_map(|argument| match argument.parameter.role {
+            Role::Handle(HandleKind::Mem) => {
+                smallvec::smallvec![cl_mem::from_addr(argument.address())]
+            }
+            Role::Handles(HandleKind::Mem) => argument.items().read(),
+            _ => SmallVec::new(),
+        })
+    }
+
     /// Whether the call returns only when commands have ended.
     #[inline]
     pub fn blocks(&self) -> bool {

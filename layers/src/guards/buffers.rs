@@ -375,6 +375,10 @@ impl Memory {
             sub_buffers: 0,
         }
     }
+
+    pub fn unplaced(&self) -> Option<&Arc<Zones>> {
+        Some(&self.zones).filter(|it| it.is_unplaced())
+    }
 }
 
 /// Passes a query on, and changes the vendor's answer.

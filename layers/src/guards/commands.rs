@@ -1,8 +1,8 @@
 //! Inspections among the application's commands.
 //!
 //! They go into the launch's own queue, and never make a command wait for anything that it did not
-//! wait for already: only for the filling of its zones, which waits for nothing, and for inspections
-//! that are straight behind the events in its own list.
+//! wait for already: only for the placing and filling of its zones, which wait for nothing, and for
+//! inspections that are straight behind the events in its own list.
 
 use super::kernels::Target;
 use super::schedule::{Batch, Case, Inspection, Queue, Turn};
@@ -74,9 +74,11 @@ impl Guards {
         targets.retain(|target| target.zones.admits(turn.queue.device));
         let is_draining = turn.queue.is_in_order && drains(call);
         let backlog = is_draining.then(|| self.start_before_wait(&turn, None));
+        let is_filled = |zones: &_| targets.iter().any(|it| Arc::ptr_eq(&it.zones, zones));
+        let ahead = self.place(call, &turn.queue, is_filled);
         let (outcome, event) = match targets.is_empty() {
-            true => self.with_event(call, false, next),
-            false => self.launch(call, &turn, targets, next),
+            true => self.with_event(call, &ahead, false, next),
+            false => self.launch(call, &turn, targets, ahead, next),
         };
         self.schedule.lock().end(&turn, event);
         if call.blocks() && outcome.succeeded() {
@@ -91,10 +93,11 @@ impl Guards {
         call: &Call,
         turn: &Turn,
         targets: SmallVec<[Target; 4]>,
+        mut ahead: Vec<Arc<Event>>,
         next: Next,
     ) -> (Outcome, Option<cl_event>) {
-        let (queue, mut wait_list) = (&*turn.queue, call.awaited_events());
-        let (mut ahead, mut follows) = (Vec::<Arc<Event>>::new(), SmallVec::new());
+        let (queue, wait_list, mut follows) =
+            (&*turn.queue, call.awaited_events(), SmallVec::new());
         let (is_prompt, earlier) = {
             let mut schedule = self.schedule.lock();
             // Otherwise this launch's damage could be taken for theirs.
@@ -114,13 +117,8 @@ impl Guards {
             cases.push(Case { zones, filling, suspects: [suspect].into(), turn: turn.number });
         }
 
-        let mut altered = call.clone();
-        if !ahead.is_empty() {
-            wait_list.extend(ahead.iter().map(|event| event.0));
-            altered.set_wait_list(&wait_list);
-        }
         let needs_event = is_prompt && !queue.is_in_order;
-        let (outcome, event) = self.with_event(&altered, needs_event, next);
+        let (outcome, event) = self.with_event(call, &ahead, needs_event, next);
         let own = event.filter(|_| call.wants_event() == Some(true));
 
         // A launch that is refused has done no harm, but its filling must be seen to end.
@@ -308,13 +306,24 @@ impl Guards {
         }
     }
 
-    /// Passes a call on, and gives its command's event: the application's if it wants one, and
-    /// otherwise one for the caller to release if it `is_needed`.
-    fn with_event(&self, call: &Call, is_needed: bool, next: Next) -> (Outcome, Option<cl_event>) {
-        if !is_needed && call.wants_event() != Some(true) {
-            return (next.call(call), None);
+    /// Passes a call on, to wait for `ahead` too, and gives its command's event: the application's if
+    /// it wants one, and otherwise one for the caller to release if it `is_needed`.
+    fn with_event(
+        &self,
+        call: &Call,
+        ahead: &[Arc<Event>],
+        is_needed: bool,
+        next: Next,
+    ) -> (Outcome, Option<cl_event>) {
+        let (event, mut wait_list) = (Cell::new(cl_event::NULL), Vec::new());
+        let mut altered = call.clone();
+        if !ahead.is_empty() {
+            wait_list.extend(call.awaited_events().into_iter().chain(ahead.iter().map(|it| it.0)));
+            altered.set_wait_list(&wait_list);
         }
-        let (event, mut altered) = (Cell::new(cl_event::NULL), call.clone());
+        if !is_needed && call.wants_event() != Some(true) {
+            return (next.call(&altered), None);
+        }
         altered.set_event_out(&event);
         let outcome = next.call(&altered);
         let event = Some(event.get()).filter(|event| !event.is_null());

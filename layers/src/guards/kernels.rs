@@ -1,5 +1,6 @@
 //! Which zones a launch can reach, and through what.
 
+use super::buffers::Memory;
 use super::zones::Zones;
 use super::{Guards, Objects};
 use crate::call::{Args, Call, LaunchUpdate};
@@ -82,6 +83,8 @@ struct Launch {
     kernel: String,
     /// Only for the slots that have ever led to zones.
     bindings: Vec<Binding>,
+    /// By argument, what was unplaced when it was set. The next launch takes these.
+    unplaced: Vec<(cl_uint, Weak<Zones>)>,
 }
 
 /// A kernel, as one launch, or a command buffer with all that it has recorded.
@@ -118,6 +121,25 @@ impl From<cl_kernel> for Place {
 impl Objects {
     fn launch(&mut self, place: Place) -> Option<&mut Launch> {
         self.kernels.get_mut(&place.owner)?.launches.get_mut(place.index)
+    }
+
+    pub(super) fn take_unplaced_arguments(&mut self, call: &Call) -> SmallVec<[Arc<Zones>; 2]> {
+        let kernel = launched(call).and_then(|(owner, _)| self.kernels.get_mut(&owner));
+        let launches = kernel.into_iter().flat_map(|kernel| &mut kernel.launches);
+        launches.flat_map(|it| it.unplaced.drain(..)).filter_map(|it| it.1.upgrade()).collect()
+    }
+}
+
+/// The kernel or command buffer that a call launches, and the queue if the call names one.
+fn launched(call: &Call) -> Option<(AnyHandle, Option<cl_command_queue>)> {
+    match call.args() {
+        Args::clEnqueueNDRangeKernel { kernel, .. } | Args::clEnqueueTask { kernel, .. } => {
+            Some((kernel.into(), Some(call.subject().cast())))
+        }
+        Args::clEnqueueCommandBufferKHR { command_buffer, queues, .. } => {
+            Some((command_buffer.into(), queues.read().first().copied()))
+        }
+        _ => None,
     }
 }
 
@@ -190,7 +212,7 @@ impl Guards {
         let is_guarded = self.objects.lock().contexts.contains_key(&context);
         for &kernel in kernels {
             let name = is_guarded.then(|| vendor::kernel_name(kernel));
-            let launch = name.map(|kernel| Launch { kernel, bindings: Vec::new() });
+            let launch = name.map(|kernel| Launch { kernel, ..Launch::default() });
             let known = Kernel::new(Vec::from_iter(launch), cl_command_queue::NULL);
             self.objects.lock().kernels.insert(kernel.into(), known);
         }
@@ -209,7 +231,14 @@ impl Guards {
         let is_handle = value.len() == size_of::<cl_mem>();
         let mem = is_handle.then(|| In::<cl_mem>::at(value.address()).read()).flatten();
         self.bind(place, Slot::Argument(index), |objects| {
-            mem.and_then(|mem| objects.memory.get(&mem)?.view.clone()).into_iter().collect()
+            let memory = mem.and_then(|mem| objects.memory.get(&mem));
+            let view = memory.and_then(|it| it.view.clone());
+            let zones = memory.and_then(Memory::unplaced).map(Arc::downgrade);
+            if let Some(Launch { unplaced, .. }) = objects.launch(place) {
+                unplaced.retain(|it| it.0 != index);
+                unplaced.extend(zones.map(|zones| (index, zones)));
+            }
+            view.into_iter().collect()
         });
     }
 
@@ -230,10 +259,10 @@ impl Guards {
         &self,
         place: Place,
         slot: Slot,
-        views: impl FnOnce(&Objects) -> SmallVec<[View; 1]>,
+        views: impl FnOnce(&mut Objects) -> SmallVec<[View; 1]>,
     ) -> Option<()> {
         let mut objects = self.objects.lock();
-        let views = views(&objects);
+        let views = views(&mut objects);
         let launch = objects.launch(place)?;
         if let Some(binding) = launch.bindings.iter_mut().find(|it| it.slot == slot) {
             binding.views = views;
@@ -282,15 +311,7 @@ impl Guards {
         site: Site,
     ) -> (cl_command_queue, SmallVec<[Target; 4]>) {
         let (mut queue, mut targets) = (call.subject().cast(), SmallVec::new());
-        let (owner, given) = match call.args() {
-            Args::clEnqueueNDRangeKernel { kernel, .. } | Args::clEnqueueTask { kernel, .. } => {
-                (kernel.into(), Some(queue))
-            }
-            Args::clEnqueueCommandBufferKHR { command_buffer, queues, .. } => {
-                (command_buffer.into(), queues.read().first().copied())
-            }
-            _ => return (queue, targets),
-        };
+        let Some((owner, given)) = launched(call) else { return (queue, targets) };
         let objects = self.objects.lock();
         let Some(kernel) = objects.kernels.get(&owner) else { return (queue, targets) };
         if call.attributes().command_buffer && kernel.queue.is_null() {

@@ -2,9 +2,9 @@
 //! kernel that changes them has written out of bounds, whatever device ran it and however it was built.
 //!
 //! This is the layer next to the vendor, so the others see only what the application sees.
-//! `buffers` and `allocations` add the `zones` and hide them, and `kernels` knows which a launch
-//! can reach. `commands` puts inspections of those among the application's commands, as the
-//! `schedule` says, and `verdict` tells of what they find.
+//! `buffers` and `allocations` add the `zones` and hide them, `placement` keeps them beside their
+//! buffer, and `kernels` knows which a launch can reach. `commands` puts inspections of those among the
+//! application's commands, as the `schedule` says, and `verdict` tells of what they find.
 //!
 //! Nothing that calls the vendor when it is dropped is dropped under a lock: a release can run the
 //! application's callbacks.
@@ -17,6 +17,7 @@ mod budget;
 mod buffers;
 mod commands;
 mod kernels;
+mod placement;
 mod schedule;
 mod verdict;
 mod zones;

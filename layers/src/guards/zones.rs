@@ -40,6 +40,8 @@ pub struct Zones {
     is_in_sight: bool,
     /// The vendor has freed it already, or is to.
     is_gone: AtomicBool,
+    /// It is a buffer that no command of ours has used.
+    is_unplaced: AtomicBool,
     /// A kernel has overrun it, so each launch is worth an inspection.
     pub was_damaged: AtomicBool,
     /// The device of its first launch, until another device has one.
@@ -76,6 +78,7 @@ impl Zones {
             pattern,
             is_in_sight,
             is_gone,
+            is_unplaced: matches!(memory, Memory::Buffer(_)).into(),
             was_damaged,
             device,
             filling,
@@ -132,6 +135,19 @@ impl Zones {
         Transfer { memory: self.memory, offsets: self.offsets(), size: ZONE, host, is_read }
     }
 
+    pub fn is_unplaced(&self) -> bool {
+        self.is_unplaced.load(Relaxed)
+    }
+
+    /// Enqueues the least that makes a driver allocate all of a padded buffer, unless that is done.
+    pub fn place(&self, queue: cl_command_queue) -> Option<Event> {
+        let Memory::Buffer(padded) = self.memory else { return None };
+        self.is_unplaced().then_some(())?;
+        let event = vendor::zones::write(queue, padded, self.offsets()[0], &self.pattern[..1])?;
+        self.is_unplaced.store(false, Relaxed);
+        Some(Event(event))
+    }
+
     /// Enqueues the writing of the pattern, unless that is done or is under way in the same queue.
     /// To wait for it in another would be to wait for all that it is behind. Also gives the event
     /// that a launch has to follow.
@@ -153,6 +169,7 @@ impl Zones {
         // SAFETY: the pattern is static and only read, and the launch's inspection keeps `self`.
         let (event, is_whole) = unsafe { transfer.enqueue(queue, None) }?;
         let event = Arc::new(Event(event));
+        self.is_unplaced.store(false, Relaxed);
         is_whole.then_some(())?;
         let command = Mutex::new(Some((serial, event.clone())));
         let filling = Arc::new(Filling { command, told: Mutex::default() });

@@ -5,7 +5,7 @@
 
 use super::Shadow;
 use super::objects::Buffer;
-use crate::call::{Args, Call, Role};
+use crate::call::{Args, Call};
 use crate::locks::{self, Mutex};
 use cloison_api::*;
 use cloison_layers_interface::InitRecord;
@@ -123,18 +123,7 @@ impl Shadow {
                     None => self.mark(&target.storage, to),
                 }
             }
-            _ => {
-                for argument in call.arguments() {
-                    let mems = match argument.parameter.role {
-                        Role::Handle(HandleKind::Mem) => {
-                            vec![cl_mem::from_addr(argument.address())]
-                        }
-                        Role::Handles(HandleKind::Mem) => argument.items().read().into_vec(),
-                        _ => continue,
-                    };
-                    mems.into_iter().filter_map(buffer).for_each(|it| self.mark_all(&it));
-                }
-            }
+            _ => call.memory_objects().filter_map(buffer).for_each(|it| self.mark_all(&it)),
         }
     }
 }
