@@ -12,9 +12,12 @@ use std::time::{Duration, Instant};
 const FREE_SHAPES: usize = 4;
 const MOST_SHAPES: usize = 256;
 
-/// What checks may have taken: a start in seconds, and a share of the application's time.
-const FOR_A_NEW_SHAPE: (f64, f64) = (0.5, 0.7);
-const FOR_A_REPEAT: (f64, f64) = (0.1, 0.3);
+/// What checks may have taken: a start in seconds, and a share of the application's time. A run is
+/// to take at most twice as long, and validation and guard zones can add a half to that time.
+const FOR_A_NEW_SHAPE: (f64, f64) = (0.2, 0.25);
+const FOR_A_REPEAT: (f64, f64) = (0.1, 0.2);
+/// A large launch gets an eighth of what is left of this.
+const FOR_SLICES: (f64, f64) = (0.5, 0.25);
 
 /// A launch of this many work-items gets the longest slice, so that it is likely to be checked whole.
 const SMALL_LAUNCH: usize = 1 << 14;
@@ -82,8 +85,7 @@ impl Budget {
 
     /// How long a launch's work-groups may run.
     pub fn time_slice(&self, items: usize) -> Option<Duration> {
-        let share =
-            if items <= SMALL_LAUNCH { LONGEST_SLICE } else { self.left(FOR_A_NEW_SHAPE) / 8 };
+        let share = if items <= SMALL_LAUNCH { LONGEST_SLICE } else { self.left(FOR_SLICES) / 8 };
         (!self.checks_all).then(|| share.clamp(SHORTEST_SLICE, LONGEST_SLICE))
     }
 
