@@ -52,12 +52,23 @@ fn overruns_are_caught_and_zones_are_hidden_on_an_isolated_device() {
 }
 
 #[test]
-fn no_command_uses_a_buffer_before_its_padding_has_a_place() {
+fn a_buffer_stays_with_its_padding() {
     let sandbox = Sandbox::new();
     let layer = Build::library("validation/faulty_layer.c", "libfaulty.so").finish();
     case(&sandbox, "all", "save", "good").succeeds();
     let run = case(&sandbox, "all", "after_other_first_uses", "good").env("CLOISON_VALIDATE", ID);
     run.env("OPENCL_LAYERS", layer).env("FAULT", "parents_first").succeeds();
+}
+
+#[test]
+fn zones_are_hidden_where_a_vendor_shows_the_default_access() {
+    let sandbox = Sandbox::new();
+    let layer = Build::library("validation/faulty_layer.c", "libfaulty.so").finish();
+    let appearances = |validate| {
+        let run = case(&sandbox, "all", "appearances", "good").env("CLOISON_VALIDATE", validate);
+        run.env("OPENCL_LAYERS", &layer).env("FAULT", "shown_access").succeeds().stdout
+    };
+    assert_eq!(appearances(ID), appearances("0"));
 }
 
 #[test]

@@ -42,19 +42,21 @@ static cl_int flush(cl_command_queue q)
     return is("odd_status") ? 7 : next.clFlush(q);
 }
 
-/* As NVIDIA's driver does, it gives up on a sub-buffer that is used before its parent. */
+/* What NVIDIA's driver does badly ends the program: using a sub-buffer before its parent, and
+ * migrating one to the host. */
 static cl_mem written[64], second_argument;
 static size_t written_count;
 
-static void use(cl_mem m)
+static cl_mem use(cl_mem m)
 {
     cl_mem parent = NULL;
     next.clGetMemObjectInfo(m, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, NULL);
     for (size_t index = 0; index < written_count; index++)
         if (written[index] == parent)
-            return;
+            return parent;
     if (parent)
         abort();
+    return NULL;
 }
 
 static cl_int write_buffer(cl_command_queue q, cl_mem m, cl_bool blocking, size_t offset, size_t size,
@@ -68,8 +70,18 @@ static cl_int write_buffer(cl_command_queue q, cl_mem m, cl_bool blocking, size_
 static cl_int migrate(cl_command_queue q, cl_uint mem_count, const cl_mem *mems, cl_mem_migration_flags flags,
                       cl_uint count, const cl_event *list, cl_event *event)
 {
-    use(mems[0]);
+    if (use(mems[0]) && flags & CL_MIGRATE_MEM_OBJECT_HOST)
+        abort();
     return next.clEnqueueMigrateMemObjects(q, mem_count, mems, flags, count, list, event);
+}
+
+/* No fault: NVIDIA shows the default access among a buffer's flags. */
+static cl_int mem_info(cl_mem m, cl_mem_info name, size_t size, void *value, size_t *size_ret)
+{
+    cl_int status = next.clGetMemObjectInfo(m, name, size, value, size_ret);
+    if (value && name == CL_MEM_FLAGS && !(*(cl_mem_flags *)value & (CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY)))
+        *(cl_mem_flags *)value |= CL_MEM_READ_WRITE;
+    return status;
 }
 
 static cl_int set_argument(cl_kernel k, cl_uint index, size_t size, const void *value)
@@ -197,6 +209,8 @@ cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *count_
         table.clEnqueueMigrateMemObjects = migrate;
         table.clSetKernelArg = set_argument;
     }
+    if (is("shown_access"))
+        table.clGetMemObjectInfo = mem_info;
     if (is("copied_maps"))
         table.clEnqueueMapBuffer = map_copy, table.clEnqueueUnmapMemObject = unmap_copy;
     *table_ret = &table;

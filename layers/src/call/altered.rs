@@ -73,6 +73,11 @@ impl<'a> Call<'a> {
         self.set(pointer.filter(|_| names_one), address);
     }
 
+    pub fn set_migration_flags(&mut self, flags: cl_mem_migration_flags) {
+        let migrates = self.function == Function::clEnqueueMigrateMemObjects;
+        self.set(self.position(|role| migrates && matches!(role, Role::Flags(_))), flags);
+    }
+
     /// Gives a new queue these properties, or for the older function their flags.
     pub fn set_queue_properties(&mut self, flags: u64, list: &'a [cl_queue_properties]) {
         assert!(list.len() % 2 == 1 && list.last() == Some(&0));

@@ -326,7 +326,7 @@ impl Guards {
         let objects = self.objects.lock();
         let memory = objects.memory.get(&mem)?;
         let &Memory { flags, has_empty_properties, parent, sub_buffers, .. } = memory;
-        let padding = memory.padding?;
+        let (padding, storage) = (memory.padding?, memory.zones.memory);
         let offset = memory.view.as_ref().map(|it| it.bytes.start - memory.zones.inside.start);
         drop(objects);
         let word = |word: usize| Some(call.answer_with(bytes_of(&[word])));
@@ -344,13 +344,14 @@ impl Guards {
             (CL_MEM_FLAGS, Padding::Svm { .. }) => Some(amend(call, next, |told: cl_mem_flags| {
                 told & !CL_MEM_USE_HOST_PTR | (flags & MemFlags::STORAGE).bits()
             })),
-            (CL_MEM_FLAGS, Padding::Parent { .. }) if parent.is_none() => Some(amend(
-                call,
-                next,
-                |told: cl_mem_flags| {
-                    if flags.is_empty() { told } else { flags.bits() }
-                },
-            )),
+            (CL_MEM_FLAGS, Padding::Parent { .. }) if parent.is_none() => {
+                // Some vendors show the default access, as they then do for the padded buffer.
+                let zones::Memory::Buffer(padded) = storage else { return None };
+                let shown = padded.value::<cl_mem_flags>(CL_MEM_FLAGS);
+                let shown = shown.filter(|_| !flags.intersects(MemFlags::KERNEL_ACCESS));
+                let flags = flags.bits() | (shown.unwrap_or(0) & CL_MEM_READ_WRITE);
+                Some(amend(call, next, |_| flags))
+            }
             _ => None,
         }
     }
@@ -374,6 +375,10 @@ impl Memory {
             references: 1,
             sub_buffers: 0,
         }
+    }
+
+    pub fn is_in_parent(&self) -> bool {
+        matches!(self.padding, Some(Padding::Parent { .. }))
     }
 
     pub fn unplaced(&self) -> Option<&Arc<Zones>> {

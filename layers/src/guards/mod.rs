@@ -137,6 +137,7 @@ impl Layer for Guards {
                 self.prepare_for_callback(event);
                 None
             }
+            clEnqueueMigrateMemObjects { flags, .. } => Some(self.migrate(call, flags, next)),
             _ if call.attributes().enqueues => Some(self.enqueue(call, next)),
             _ => None,
         };
