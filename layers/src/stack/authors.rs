@@ -15,7 +15,7 @@ const PYOPENCL_OWN: [&str; 4] = ["array.py", "clmath.py", "clrandom.py", "bitoni
 /// Those that put a caller's expressions into their kernels.
 const PYOPENCL_TEMPLATES: [&str; 3] = ["scan.py", "reduction.py", "algorithm.py"];
 /// How a finding names the memory that those keep to themselves.
-const PYOPENCL_SCRATCH: [&str; 2] = [" of local variable '", " of argument 'psc_"];
+const PYOPENCL_SCRATCH: [&str; 2] = [" local variable '", " argument 'psc_"];
 
 /// Libraries that run only their own kernels: the name, how the file's begins, and the namespace.
 const NATIVE: [(&str, &str, &str); 4] = [
@@ -108,10 +108,12 @@ fn is_opencvs_own(frames: &[Frame]) -> bool {
 mod tests {
     use super::*;
 
+    const USERS: &str = "at offset 0 of argument 'a'";
+    const SCRATCH: [&str; 2] =
+        ["at offset 0 of argument 'psc_sums'", "it comes from local variable 'k.flags'"];
+
     /// Each frame is a Python file, or a function and its module.
-    fn library(stack: &[&str], is_scratch: bool) -> Option<String> {
-        let message =
-            if is_scratch { "at offset 0 of argument 'psc_sums'" } else { "of argument 'a'" };
+    fn library(stack: &[&str], message: &str) -> Option<String> {
         let frame = |text: &&str| match text.split_once(" in ") {
             Some((function, module)) => Frame {
                 function: Some(function.into()),
@@ -125,25 +127,27 @@ mod tests {
 
     #[test]
     fn a_kernel_is_pyopencls_if_the_user_gave_it_no_source() {
-        let called_by = |files: &[&str], is_scratch| {
+        let called_by = |files: &[&str], message| {
             let inner = ["? in _cl.cpython-311.so", "<generated: 'pyopencl invoker'>"];
-            library(&[&inner, files, &["/work/pyopencl/examples/a.py"]].concat(), is_scratch)
+            library(&[&inner, files, &["/work/pyopencl/examples/a.py"]].concat(), message)
         };
         let (scan, array) = ("/site/pyopencl/scan.py", "/site/pyopencl/array.py");
-        assert_eq!(called_by(&[scan, array], false).as_deref(), Some("pyopencl"));
-        assert_eq!(called_by(&[scan], true).as_deref(), Some("pyopencl"));
-        assert_eq!(called_by(&[scan], false), None);
-        assert_eq!(called_by(&[], true), None);
-        assert_eq!(called_by(&["/work/array.py"], false), None);
+        assert_eq!(called_by(&[scan, array], USERS).as_deref(), Some("pyopencl"));
+        for message in SCRATCH {
+            assert_eq!(called_by(&[scan], message).as_deref(), Some("pyopencl"));
+        }
+        assert_eq!(called_by(&[scan], USERS), None);
+        assert_eq!(called_by(&[], SCRATCH[0]), None);
+        assert_eq!(called_by(&["/work/array.py"], USERS), None);
     }
 
     #[test]
     fn a_kernel_is_opencvs_unless_the_user_ran_it() {
         let (run, main) = ("cv::ocl::Kernel::run(int) in libopencv_core.so.406", "main in app");
-        assert_eq!(library(&["? in libopencv_core.so.406", run, main], false), None);
+        assert_eq!(library(&["? in libopencv_core.so.406", run, main], USERS), None);
         for entry in ["cv::add(int) in libopencv_core.so.406", "? in libopencv_imgproc.so.406"] {
-            assert_eq!(library(&[run, entry, main], false).as_deref(), Some("OpenCV"));
+            assert_eq!(library(&[run, entry, main], USERS).as_deref(), Some("OpenCV"));
         }
-        assert_eq!(library(&["void run<cv::Mat>(clblast::Layout) in app", main], false), None);
+        assert_eq!(library(&["void run<cv::Mat>(clblast::Layout) in app", main], USERS), None);
     }
 }
