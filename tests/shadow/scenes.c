@@ -307,18 +307,30 @@ static void host_pointer_in_a_buffer(bool bad)
     EXPECT(counter == 1);
 }
 
-static void waits_for_the_host(bool bad)
+static void wait_for_a_flag(int at_first)
 {
-    (void)bad;
     atomic_int *flag = clSVMAlloc(context, CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS, sizeof *flag, 0);
     cl_kernel k = make_kernel(context, "kernel void k(global int *flag) { while (!atomic_or(flag, 0)); }", "");
-    *flag = 0;
+    *flag = at_first;
     CK(clSetKernelArgSVMPointer(k, 0, flag));
     CK(clEnqueueTask(queue, k, 0, NULL, NULL));
     *flag = 1;
     CK(clFinish(queue));
     CK(clReleaseKernel(k));
     clSVMFree(context, flag);
+}
+
+static void waits_for_the_host(bool bad)
+{
+    (void)bad;
+    wait_for_a_flag(0);
+}
+
+static void built_again_after_a_stall(bool bad)
+{
+    (void)bad;
+    wait_for_a_flag(0);
+    wait_for_a_flag(1);
 }
 
 static void local_size_left_open(bool bad)
@@ -387,6 +399,7 @@ int main(int argc, char **argv)
         RULE(leaves_no_trace, "-"),
         RULE(host_pointer_in_a_buffer, "-"),
         RULE(waits_for_the_host, "-"),
+        RULE(built_again_after_a_stall, "-"),
         RULE(local_size_left_open, "-"),
         RULE(many_buffers_barely_written, "-"),
         RULE(foreign_source, "-"),

@@ -140,6 +140,13 @@ fn what_cannot_be_checked_runs_all_the_same_and_the_summary_says_why() {
 }
 
 #[test]
+fn a_sample_knows_a_kernel_that_is_built_again() {
+    let sandbox = on_pocl();
+    let summary = run(&sandbox, &scenes(), "built_again_after_a_stall", "good").succeeds().stderr;
+    assert!(summary.contains("2 launches of 'k': a work-group takes too long"), "{summary}");
+}
+
+#[test]
 fn launches_that_a_vendor_may_refuse_are_checked_too() {
     let sandbox = on_the_isolated_device();
     let run = run(&sandbox, &scenes(), "with_uneven_groups", "good").env("CLOISON_SHADOW", "all");

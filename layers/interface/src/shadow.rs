@@ -12,19 +12,20 @@ use cloison_rules::sampler::Sampler;
 use crate::KernelFinding;
 
 /// All that it takes to build a program again.
+#[derive(Hash)]
 pub struct Recipe {
     pub units: Vec<Unit>,
     /// Present if the units are compiled and then linked.
     pub link_options: Option<String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub struct Unit {
     pub code: Code,
     pub options: String,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub enum Code {
     /// The text as it was given, and with its included files in place.
     Source { given: Arc<[u8]>, expanded: Arc<[u8]> },

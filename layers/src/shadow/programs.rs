@@ -1,18 +1,16 @@
 //! How each program was built, and its build on the CPU device once a launch needs that.
 
 use super::objects::{Kind, Objects};
-use super::sampling::History;
+use super::sampling::{Budget, Histories};
 use super::{Reason, Shadow};
 use crate::call::{Args, Call, Outcome};
 use crate::capture::includes;
 use crate::chassis::Next;
-use crate::locks::{self, Mutex};
 use crate::memory::{List, Text, read_each};
 use crate::vendor::Info;
 use cloison_api::*;
 use cloison_capture::digest;
 use cloison_layers_interface::{Code, Recipe, ShadowProgram, Unit};
-use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
@@ -41,7 +39,7 @@ pub struct Build {
     shadow: OnceLock<Result<Box<dyn ShadowProgram>, String>>,
     /// Of all its kernels, whether checked or not.
     pub launches: AtomicU64,
-    pub histories: Mutex<FxHashMap<Arc<str>, History>, locks::Leaf>,
+    pub histories: Arc<Histories>,
 }
 
 /// How the latest binaries that the application has fetched were built, each with its digest.
@@ -60,8 +58,9 @@ impl Builds {
         self.0.iter().map(|it| &it.1)
     }
 
-    fn set(&mut self, device: cl_device_id, recipe: Arc<Recipe>) {
-        let (shadow, launches, histories) = Default::default();
+    fn set(&mut self, device: cl_device_id, recipe: Arc<Recipe>, budget: &Budget) {
+        let (shadow, launches) = Default::default();
+        let histories = budget.histories((device, &recipe));
         self.0.retain(|it| it.0 != device);
         self.0.push((device, Arc::new(Build { recipe, shadow, launches, histories })));
     }
@@ -89,7 +88,7 @@ impl Shadow {
                 {
                     let (digest, origins) = (digest(&binary), &self.objects.lock().origins.0);
                     let known = origins.iter().find(|it| it.0 == digest);
-                    known.into_iter().for_each(|it| builds.set(device, it.1.clone()));
+                    known.into_iter().for_each(|it| builds.set(device, it.1.clone(), &self.budget));
                 }
                 Origin::Binary
             }
@@ -104,10 +103,8 @@ impl Shadow {
                     };
                     let units: Option<Vec<_>> = programs.read().into_iter().map(units_of).collect();
                     let Some(units) = units.map(|it| it.concat()) else { continue };
-                    builds.set(
-                        device,
-                        Arc::new(Recipe { units, link_options: link_options.clone() }),
-                    );
+                    let recipe = Recipe { units, link_options: link_options.clone() };
+                    builds.set(device, Arc::new(recipe), &self.budget);
                 }
                 Origin::Link
             }
@@ -192,7 +189,7 @@ impl Shadow {
         let objects = &mut *self.objects.lock();
         let builds = &mut objects.program(program)?.builds;
         let earlier = builds.clone();
-        devices.into_iter().for_each(|device| builds.set(device, recipe.clone()));
+        devices.into_iter().for_each(|device| builds.set(device, recipe.clone(), &self.budget));
         Some(earlier)
     }
 

@@ -3,7 +3,11 @@
 //! A kernel's first shapes always are. Other launches are checked while the time that checks have taken
 //! is within a share of the time that the application has had for itself.
 
-use rustc_hash::FxHashSet;
+use crate::locks::{Leaf, Mutex};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -11,6 +15,8 @@ use std::time::{Duration, Instant};
 /// The shapes of a kernel that are checked whatever it costs, and those that are told apart.
 const FREE_SHAPES: usize = 4;
 const MOST_SHAPES: usize = 256;
+/// The programs that are known when they are built again.
+const MOST_PROGRAMS: usize = 256;
 
 /// What checks may have taken: a start in seconds, and a share of the application's time. A run is
 /// to take at most twice as long, and validation and guard zones can add a half to that time.
@@ -19,8 +25,9 @@ const FOR_A_REPEAT: (f64, f64) = (0.1, 0.2);
 /// A large launch gets an eighth of what is left of this.
 const FOR_SLICES: (f64, f64) = (0.5, 0.25);
 
-/// A launch of this many work-items gets the longest slice, so that it is likely to be checked whole.
+/// A launch of this many work-items gets all that is left of more, so that it is likely to be checked whole.
 const SMALL_LAUNCH: usize = 1 << 14;
+const FOR_SMALL_SLICES: (f64, f64) = (4.0 * LONGEST_SLICE.as_secs_f64(), 0.25);
 const SHORTEST_SLICE: Duration = Duration::from_millis(20);
 const LONGEST_SLICE: Duration =
     Duration::from_millis(if cfg!(debug_assertions) { 2000 } else { 500 });
@@ -34,7 +41,12 @@ pub struct Budget {
     started: Instant,
     /// In nanoseconds.
     spent: AtomicU64,
+    /// By a hash of what was built, the latest first.
+    programs: Mutex<VecDeque<(u64, Arc<Histories>)>, Leaf>,
 }
+
+/// Of one program's kernels, by name.
+pub type Histories = Mutex<FxHashMap<Arc<str>, History>, Leaf>;
 
 /// Of one kernel.
 #[derive(Default)]
@@ -56,7 +68,23 @@ impl History {
 
 impl Budget {
     pub fn new(checks_all: bool) -> Self {
-        Self { checks_all, started: Instant::now(), spent: AtomicU64::new(0) }
+        Self {
+            checks_all,
+            started: Instant::now(),
+            spent: AtomicU64::new(0),
+            programs: Mutex::default(),
+        }
+    }
+
+    /// A program that is built again has the same kernels, or each build would get its first shapes.
+    pub fn histories(&self, program: impl Hash) -> Arc<Histories> {
+        let key = FxBuildHasher.hash_one(program);
+        let programs = &mut *self.programs.lock();
+        let known = programs.iter().position(|it| it.0 == key).filter(|_| !self.checks_all);
+        let histories = known.and_then(|at| programs.remove(at)).map(|it| it.1).unwrap_or_default();
+        programs.push_front((key, histories.clone()));
+        programs.truncate(MOST_PROGRAMS);
+        histories
     }
 
     pub fn spend(&self, time: Duration) {
@@ -85,7 +113,11 @@ impl Budget {
 
     /// How long a launch's work-groups may run.
     pub fn time_slice(&self, items: usize) -> Option<Duration> {
-        let share = if items <= SMALL_LAUNCH { LONGEST_SLICE } else { self.left(FOR_SLICES) / 8 };
+        let share = if items <= SMALL_LAUNCH {
+            self.left(FOR_SMALL_SLICES)
+        } else {
+            self.left(FOR_SLICES) / 8
+        };
         (!self.checks_all).then(|| share.clamp(SHORTEST_SLICE, LONGEST_SLICE))
     }
 
@@ -114,6 +146,14 @@ mod tests {
         };
         assert_eq!(admitted(Budget::new(false)), [true, false, true, true, false, true, false]);
         assert_eq!(admitted(Budget::new(true)), [true; 7]);
+    }
+
+    #[test]
+    fn a_small_launch_gets_the_longest_slice_until_the_budget_is_spent() {
+        let budget = Budget::new(false);
+        assert_eq!(budget.time_slice(SMALL_LAUNCH), Some(LONGEST_SLICE));
+        budget.spend(Duration::from_secs(3600));
+        assert_eq!(budget.time_slice(SMALL_LAUNCH), Some(SHORTEST_SLICE));
     }
 
     #[test]
