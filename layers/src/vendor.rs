@@ -228,20 +228,17 @@ pub fn set_argument_to_null(kernel: cl_kernel, index: cl_uint, size: usize) -> b
 
 /// Maps a buffer and unmaps it again, and gives the address at which it was.
 pub fn map_briefly(queue: cl_command_queue, buffer: cl_mem, size: usize) -> Option<usize> {
+    map(queue, buffer, CL_MAP_READ, size).inspect(|&address| unmap(queue, buffer, address))
+}
+
+fn map(queue: cl_command_queue, buffer: cl_mem, flags: cl_map_flags, size: usize) -> Option<usize> {
     let (none, unwanted) = (null(), null_mut());
-    let pointer = create!(clEnqueueMapBuffer(
-        queue,
-        buffer,
-        CL_TRUE,
-        CL_MAP_READ,
-        0,
-        size,
-        0,
-        none,
-        unwanted
-    ))?;
-    call!(clEnqueueUnmapMemObject(queue, buffer, pointer, 0, none, unwanted));
-    Some(pointer as usize)
+    create!(clEnqueueMapBuffer(queue, buffer, CL_TRUE, flags, 0, size, 0, none, unwanted))
+        .map(|it| it as usize)
+}
+
+fn unmap(queue: cl_command_queue, buffer: cl_mem, address: usize) {
+    call!(clEnqueueUnmapMemObject(queue, buffer, address as *mut c_void, 0, null(), null_mut()));
 }
 
 /// Returns when the bytes are in the buffer.

@@ -13,6 +13,10 @@ fn case<'a>(sandbox: &'a Sandbox, isolate: &str, case: &str, twin: &str) -> Run<
     sandbox.command(client("guards")).args([case, twin]).env("CLOISON_ISOLATE", isolate)
 }
 
+fn as_a_gpu() -> Sandbox {
+    Sandbox::new().with_config("cpu_as_gpu = true")
+}
+
 /// Checks the cases that the device can run, and gives their number.
 fn check_all(sandbox: &Sandbox, isolate: &str) -> usize {
     case(sandbox, isolate, "save", "good").succeeds();
@@ -21,6 +25,7 @@ fn check_all(sandbox: &Sandbox, isolate: &str) -> usize {
         guarded("appearances", "good").succeeds().stdout,
         case(sandbox, isolate, "appearances", "good").succeeds().stdout
     );
+    guarded("nothing_outlives_a_context", "good").succeeds();
     let list = sandbox.command(client("guards")).arg("--list").succeeds_quietly();
     let cases = list.lines().filter_map(|line| line.split_once(' ')).filter(|it| it.1 != "-");
     let mut count = 0;
@@ -49,6 +54,22 @@ fn overruns_are_caught_and_zones_are_hidden_on_pocl() {
 #[test]
 fn overruns_are_caught_and_zones_are_hidden_on_an_isolated_device() {
     assert_eq!(check_all(&Sandbox::new(), "all"), 20);
+}
+
+#[test]
+fn overruns_are_caught_and_zones_are_hidden_on_a_device_that_says_it_is_a_gpu() {
+    assert_eq!(check_all(&as_a_gpu(), "all"), 19);
+}
+
+#[test]
+fn a_gpu_copies_zones_to_pinned_memory() {
+    let sandbox = as_a_gpu();
+    let layer = Build::library("validation/faulty_layer.c", "libfaulty.so").finish();
+    case(&sandbox, "all", "save", "good").succeeds();
+    let run = case(&sandbox, "all", "once_among_many", "bad").env("CLOISON_VALIDATE", ID);
+    let run = run.env("OPENCL_LAYERS", layer).env("FAULT", "pinned_reads");
+    let (outcome, found) = findings(&sandbox, run);
+    assert!(outcome.status.success() && ids(&found) == [ID], "{outcome}");
 }
 
 #[test]

@@ -75,6 +75,31 @@ static cl_int migrate(cl_command_queue q, cl_uint mem_count, const cl_mem *mems,
     return next.clEnqueueMigrateMemObjects(q, mem_count, mems, flags, count, list, event);
 }
 
+/* A read that does not block ends the program unless it goes to mapped memory, since NVIDIA's driver can
+ * deadlock on it. That driver also refuses a rectangle whose last row is cut short. */
+static char *pinned_start, *pinned_end;
+
+static void *map_pinned(cl_command_queue q, cl_mem m, cl_bool blocking, cl_map_flags flags, size_t offset,
+                        size_t size, cl_uint count, const cl_event *list, cl_event *event, cl_int *err)
+{
+    pinned_start = next.clEnqueueMapBuffer(q, m, blocking, flags, offset, size, count, list, event, err);
+    pinned_end = pinned_start + size;
+    return pinned_start;
+}
+
+static cl_int read_pinned(cl_command_queue q, cl_mem m, cl_bool blocking, size_t offset, size_t size,
+                          void *host, cl_uint count, const cl_event *list, cl_event *event)
+{
+    if (!blocking && ((char *)host < pinned_start || (char *)host + size > pinned_end))
+        abort();
+    return next.clEnqueueReadBuffer(q, m, blocking, offset, size, host, count, list, event);
+}
+
+static cl_int refuse(void)
+{
+    return CL_INVALID_VALUE;
+}
+
 /* No fault: NVIDIA shows the default access among a buffer's flags. */
 static cl_int mem_info(cl_mem m, cl_mem_info name, size_t size, void *value, size_t *size_ret)
 {
@@ -208,6 +233,11 @@ cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *count_
         table.clEnqueueWriteBuffer = write_buffer;
         table.clEnqueueMigrateMemObjects = migrate;
         table.clSetKernelArg = set_argument;
+    }
+    if (is("pinned_reads")) {
+        table.clEnqueueMapBuffer = map_pinned;
+        table.clEnqueueReadBuffer = read_pinned;
+        table.clEnqueueReadBufferRect = (void *)refuse;
     }
     if (is("shown_access"))
         table.clGetMemObjectInfo = mem_info;

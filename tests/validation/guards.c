@@ -456,6 +456,32 @@ static void appearances(bool bad)
     printf("largest %d\n", peek(largest, 5));
 }
 
+static void CL_CALLBACK on_context_destroyed(cl_context c, void *flag)
+{
+    (void)c;
+    *(atomic_bool *)flag = true;
+}
+
+static void nothing_outlives_a_context(bool bad)
+{
+    (void)bad;
+    static atomic_bool is_destroyed;
+    cl_context own = make_context();
+    CK(clSetContextDestructorCallback(own, on_context_destroyed, &is_destroyed));
+    cl_kernel k = make_kernel(own, "kernel void k(global int *a, int at) { a[at] = 1; }", "");
+    cl_mem m = make_buffer(own);
+    for (int i = 0; i < 3; i++) {
+        cl_command_queue q = make_queue(own);
+        CK(clReleaseEvent(poke_after(q, k, m, i, NULL)));
+        CK(clFinish(q));
+        CK(clReleaseCommandQueue(q));
+    }
+    CK(clReleaseKernel(k));
+    CK(clReleaseMemObject(m));
+    CK(clReleaseContext(own));
+    await_flag(&is_destroyed);
+}
+
 #define AFTER "changes offsets 1024 to 1027 of argument 'a', which has 1024 bytes"
 
 int main(int argc, char **argv)
@@ -463,6 +489,7 @@ int main(int argc, char **argv)
     static const struct misuse_case cases[] = {
         RULE(save, "-"),
         RULE(appearances, "-"),
+        RULE(nothing_outlives_a_context, "-"),
         RULE(write_after_a_bad_read, "-"),
         RULE(after_the_end, "'first', a write " AFTER),
         RULE(before_the_start, "changes offsets -12 to -9 of argument 'a'"),

@@ -76,22 +76,23 @@ fn choose_padding(context: cl_context, devices: &[cl_device_id], front: usize) -
     let padded =
         zones::create_buffer(context, CL_MEM_COPY_HOST_PTR, front + ZONE, Some(&contents))?;
     let has_images = devices.iter().any(|it| it.value(CL_DEVICE_IMAGE_SUPPORT) == Some(CL_TRUE));
+    let has_fine_grained_svm = devices.iter().all(|device| {
+        let capabilities = device.value(CL_DEVICE_SVM_CAPABILITIES).unwrap_or(0u64);
+        capabilities & CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0
+    });
     let by_parent = zones::create_sub_buffer(padded, 0, front, ZONE).ok().and_then(|part| {
         let counts_parts = padded.value(CL_MEM_REFERENCE_COUNT) == Some(2u32);
-        // Nothing is lost where such images do not work anyway.
+        // Nothing is lost where such images do not work anyway. That is tried only as a last resort,
+        // since PoCL 3 never frees a context that has had one.
         let is_sound = !has_images
             || zones::read_through_image(context, part) == Some(mark)
-            || zones::read_through_image(context, padded) != Some([1; 4]);
+            || !has_fine_grained_svm && zones::read_through_image(context, padded) != Some([1; 4]);
         vendor::release(part);
         is_sound.then_some(Padding::Parent { counts_parts })
     });
     vendor::release(padded);
     by_parent.or_else(|| {
-        let is_fine_grained = |device: &cl_device_id| {
-            let capabilities = device.value(CL_DEVICE_SVM_CAPABILITIES).unwrap_or(0u64);
-            capabilities & CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0
-        };
-        devices.iter().all(is_fine_grained).then_some(())?;
+        has_fine_grained_svm.then_some(())?;
         let plain = vendor::create_buffer(context, 1)?;
         let usual_flags = plain.value(CL_MEM_FLAGS);
         vendor::release(plain);

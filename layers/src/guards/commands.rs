@@ -57,7 +57,8 @@ impl Guards {
             && flags & CL_QUEUE_ON_DEVICE == 0
         {
             let is_in_order = flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0;
-            self.schedule.lock().admit(queue, device, is_in_order);
+            let pinned = self.pinned(context, device);
+            self.schedule.lock().admit(queue, device, is_in_order, pinned);
         }
     }
 
@@ -154,7 +155,7 @@ impl Guards {
         let marker = marker.map(Event);
         let before = behind.launch.or(marker.as_ref().map(|marker| marker.0));
         for case in cases {
-            let Some(snapshot) = case.zones.copy(queue.handle, before) else { continue };
+            let Some(snapshot) = case.zones.copy(queue, before) else { continue };
             let mut schedule = self.schedule.lock();
             let own = behind.own.filter(|(turn, _)| !needs_marker && schedule.is_undisturbed(turn));
             let (after, follows) = (own.map(|(_, event)| event), behind.follows.clone());

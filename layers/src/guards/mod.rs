@@ -4,7 +4,8 @@
 //! This is the layer next to the vendor, so the others see only what the application sees.
 //! `buffers` and `allocations` add the `zones` and hide them, `placement` keeps them beside their
 //! buffer, and `kernels` knows which a launch can reach. `commands` puts inspections of those among the
-//! application's commands, as the `schedule` says, and `verdict` tells of what they find.
+//! application's commands, as the `schedule` says. They copy to `pinned` memory, and
+//! `verdict` tells of what they find.
 //!
 //! Nothing that calls the vendor when it is dropped is dropped under a lock: a release can run the
 //! application's callbacks.
@@ -17,6 +18,7 @@ mod budget;
 mod buffers;
 mod commands;
 mod kernels;
+mod pinned;
 mod placement;
 mod schedule;
 mod verdict;
@@ -33,8 +35,8 @@ use cloison_api::*;
 use cloison_layers_interface::CpuDevice;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
+use std::sync::{OnceLock, Weak};
 
 pub struct Guards {
     validator: &'static Validator,
@@ -54,6 +56,7 @@ struct Objects {
     allocations: BTreeMap<usize, allocations::Allocation>,
     /// And command buffers.
     kernels: FxHashMap<AnyHandle, kernels::Kernel>,
+    pinned: FxHashMap<(cl_context, cl_device_id), Weak<pinned::Pinned>>,
 }
 
 /// The vendor's callbacks have no other way to find it.

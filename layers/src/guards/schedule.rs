@@ -8,6 +8,7 @@
 
 use super::budget::{Budget, Purpose};
 use super::kernels::{Suspect, Target};
+use super::pinned::Pinned;
 use super::zones::{Filling, Snapshot, Zones};
 use crate::vendor;
 use cloison_api::*;
@@ -19,7 +20,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 /// Each holds a snapshot, and a queue may be held back for ever.
-const MOST_STARTED: usize = 1024;
+pub const MOST_STARTED: usize = 1024;
 /// Each keeps its object's memory. They are started when a queue has more.
 const MOST_DUE: usize = 256;
 /// The latest are kept.
@@ -32,6 +33,7 @@ pub struct Queue {
     pub serial: u64,
     pub device: cl_device_id,
     pub is_in_order: bool,
+    pub pinned: Option<Arc<Pinned>>,
     is_released: AtomicBool,
 }
 
@@ -161,11 +163,23 @@ impl Schedule {
         self.queues.values_mut().for_each(|it| std::mem::forget(std::mem::take(&mut it.due)));
     }
 
-    pub fn admit(&mut self, handle: cl_command_queue, device: cl_device_id, is_in_order: bool) {
+    pub fn admit(
+        &mut self,
+        handle: cl_command_queue,
+        device: cl_device_id,
+        is_in_order: bool,
+        pinned: Option<Arc<Pinned>>,
+    ) {
         self.serials += 1;
         let is_released = AtomicBool::new(false);
-        let queue =
-            Arc::new(Queue { handle, serial: self.serials, device, is_in_order, is_released });
+        let queue = Arc::new(Queue {
+            handle,
+            serial: self.serials,
+            device,
+            is_in_order,
+            pinned,
+            is_released,
+        });
         let (due, callers, turns, last_event) = Default::default();
         self.queues
             .insert(handle, Activity { queue, references: 1, due, callers, turns, last_event });

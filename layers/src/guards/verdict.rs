@@ -74,7 +74,9 @@ impl Guards {
         let (started, due) = (schedule.started.clone(), Vec::from_iter(schedule.due().cloned()));
         drop(schedule);
         let is_filled = |case: &&Case| case.filling.is_known_complete();
-        for (&number, inspection) in started.iter().filter(|it| is_filled(&&it.1.case)) {
+        let copies =
+            started.iter().filter(|(_, it)| is_filled(&&it.case) && it.snapshot.is_mapped());
+        for (&number, inspection) in copies {
             self.compare(&inspection.case, Some((number, inspection)));
         }
         let cases = started.values().map(|inspection| &inspection.case).chain(&due);

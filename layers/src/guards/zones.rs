@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use super::pinned::{Pinned, Slot};
+use super::schedule::Queue;
 use crate::locks::{Leaf, Mutex};
 use crate::memory;
 use crate::vendor::zones::{Memory, Transfer};
@@ -47,6 +49,8 @@ pub struct Zones {
     /// The device of its first launch, until another device has one.
     device: Mutex<Option<Option<cl_device_id>>, Leaf>,
     filling: Mutex<Option<Arc<Filling>>, Leaf>,
+    /// Kept for a program that makes a queue for each launch, since it is slow to make.
+    pinned: OnceLock<Option<Arc<Pinned>>>,
 }
 
 /// One writing of the pattern, against which inspections are judged.
@@ -70,7 +74,7 @@ impl Zones {
         is_in_sight: bool,
     ) -> Self {
         let pattern = Self::next_pattern();
-        let (is_gone, was_damaged, device, filling) = Default::default();
+        let (is_gone, was_damaged, device, filling, pinned) = Default::default();
         let zones = Self {
             context,
             memory,
@@ -82,6 +86,7 @@ impl Zones {
             was_damaged,
             device,
             filling,
+            pinned,
         };
         if let Some(addresses) = zones.addresses() {
             for (address, bytes) in addresses.into_iter().zip(pattern.chunks(ZONE)) {
@@ -185,19 +190,21 @@ impl Zones {
     }
 
     /// Enqueues a copy of both zones.
-    pub fn copy(&self, queue: cl_command_queue, after: Option<cl_event>) -> Option<Snapshot> {
+    pub fn copy(&self, queue: &Queue, after: Option<cl_event>) -> Option<Snapshot> {
         let is_on_several_devices = *self.device.lock() == Some(None);
         (!self.is_gone() && !is_on_several_devices).then_some(())?;
-        let mut bytes = self.pattern.to_vec();
-        let start = bytes.as_mut_ptr();
-        // SAFETY: the snapshot keeps the bytes, and its inspection keeps `self`, until it has ended.
-        let (event, _) = unsafe { self.transfer(start, true).enqueue(queue, after) }?;
-        Some(Snapshot {
-            event: Arc::new(Event(event)),
-            address: start as usize,
-            bytes,
-            is_over: false.into(),
-        })
+        self.pinned.get_or_init(|| queue.pinned.clone());
+        let slot = queue.pinned.as_ref().and_then(Pinned::take);
+        let mut bytes = vec![0; if slot.is_some() { 0 } else { self.pattern.len() }];
+        let address = slot.as_ref().map_or(bytes.as_mut_ptr() as usize, |slot| slot.address);
+        // SAFETY: the room is ours. The snapshot keeps it, and its inspection keeps `self`, until the
+        // command has ended.
+        let (event, _) = unsafe {
+            (address as *mut u8).copy_from(self.pattern.as_ptr(), self.pattern.len());
+            self.transfer(address as *mut u8, true).enqueue(queue.handle, after)
+        }?;
+        let (event, room) = (Arc::new(Event(event)), (slot, bytes));
+        Some(Snapshot { event, address, room, is_over: false.into() })
     }
 }
 
@@ -218,7 +225,8 @@ pub struct Snapshot {
     pub event: Arc<Event>,
     /// The vendor writes the bytes, so they are reached only through this.
     address: usize,
-    bytes: Vec<u8>,
+    /// Pinned if that can be had.
+    room: (Option<Slot>, Vec<u8>),
     is_over: AtomicBool,
 }
 
@@ -232,6 +240,11 @@ impl Snapshot {
         vendor::has_ended(self.event.0).then(|| self.note_end()).is_some()
     }
 
+    /// A vendor's exit handler may take its pinned memory away.
+    pub fn is_mapped(&self) -> bool {
+        memory::is_readable(self.address, size_of::<Contents>())
+    }
+
     pub fn contents(&self) -> Contents {
         // SAFETY: the bytes are ours, and any bits are a value.
         unsafe { (self.address as *const Contents).read() }
@@ -242,7 +255,7 @@ impl Drop for Snapshot {
     fn drop(&mut self) {
         if !*self.is_over.get_mut() {
             // The vendor may yet write them.
-            std::mem::forget(std::mem::take(&mut self.bytes));
+            std::mem::forget(std::mem::take(&mut self.room));
         }
     }
 }
