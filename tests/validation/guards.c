@@ -9,10 +9,11 @@
 static const char SOURCE[] =
     "kernel void first(global int *a, int at) { a[at] = -1; }\n"
     "kernel void second(global int *a, int at) { a[at] = -2; }\n"
-    "kernel void copy(global int *to, global const int *from) { to[get_global_id(0)] = from[get_global_id(0)]; }\n"
+    "kernel void copy(global int *to, global int *from) { to[get_global_id(0)] = from[get_global_id(0)]; }\n"
+    "kernel void take(global int *to, global const int *from) { to[get_global_id(0)] = from[get_global_id(0)]; }\n"
     "kernel void follow(ulong address, int at) { ((global int *)address)[at] = -3; }\n";
 
-static cl_kernel first, second, copy, follow;
+static cl_kernel first, second, copy, take, follow;
 
 static void make_kernels(void)
 {
@@ -29,6 +30,7 @@ static void make_kernels(void)
     first = NEW(clCreateKernel(program, "first", &err));
     second = NEW(clCreateKernel(program, "second", &err));
     copy = NEW(clCreateKernel(program, "copy", &err));
+    take = NEW(clCreateKernel(program, "take", &err));
     follow = NEW(clCreateKernel(program, "follow", &err));
     CK(clReleaseProgram(program));
 }
@@ -113,15 +115,15 @@ static void after_other_first_uses(bool bad)
     CK(clEnqueueWriteBuffer(queue, written, CL_TRUE, 0, BYTES, make_ints(N), 0, NULL, NULL));
     migrate(queue, written, CL_MIGRATE_MEM_OBJECT_HOST);
     migrate(make_out_of_order_queue(), moved, CL_MIGRATE_MEM_OBJECT_HOST);
-    set_mem(copy, 0, written);
-    set_mem(copy, 1, only_read);
-    launch(queue, copy, N);
+    set_mem(take, 0, written);
+    set_mem(take, 1, only_read);
+    launch(queue, take, N);
     migrate(queue, only_read, CL_MIGRATE_MEM_OBJECT_HOST);
     poke(second, moved, last(bad));
     EXPECT(peek(written, 1) == 1 && peek(moved, 2) == 2 && peek(only_read, 3) == 3);
 }
 
-/* The zones are inspected only when the buffer has left the device. */
+/* The zones are inspected only behind the migration. */
 static void before_a_migration(bool bad)
 {
     cl_mem m = plain(0);
