@@ -75,8 +75,7 @@ impl Guards {
         targets.retain(|target| target.zones.admits(turn.queue.device));
         let is_draining = turn.queue.is_in_order && drains(call);
         let backlog = is_draining.then(|| self.start_before_wait(&turn, None));
-        let is_filled = |zones: &_| targets.iter().any(|it| Arc::ptr_eq(&it.zones, zones));
-        let ahead = self.place(call, &turn.queue, is_filled);
+        let ahead = self.place(call, &turn.queue, &targets);
         let (outcome, event) = match targets.is_empty() {
             true => self.with_event(call, &ahead, false, next),
             false => self.launch(call, &turn, targets, ahead, next),

@@ -1,7 +1,7 @@
 //! Host memory that a device copies zones to, without the help of its driver's threads.
 //!
-//! NVIDIA's driver ends a non-blocking read into ordinary memory on a thread of its own. That takes a
-//! lock, which some of the application's calls hold while they wait for the GPU, and so can deadlock.
+//! While non-blocking reads into ordinary memory are pending, NVIDIA's driver can deadlock: a call of the
+//! application's waits for the GPU, and the driver's threads wait for a lock.
 
 use super::Guards;
 use super::schedule::MOST_STARTED;

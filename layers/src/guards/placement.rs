@@ -6,8 +6,8 @@
 
 use super::Guards;
 use super::buffers::Memory;
+use super::kernels::Target;
 use super::schedule::Queue;
-use super::zones::Zones;
 use crate::call::{Call, Outcome};
 use crate::chassis::Next;
 use crate::vendor::Event;
@@ -32,13 +32,9 @@ impl Guards {
     }
 
     /// Places what a command uses for the first time, and gives the events that it has to follow.
-    pub(super) fn place(
-        &self,
-        call: &Call,
-        queue: &Queue,
-        is_filled: impl Fn(&Arc<Zones>) -> bool,
-    ) -> Vec<Arc<Event>> {
-        let used = {
+    /// Its `targets` are placed by their filling.
+    pub(super) fn place(&self, call: &Call, queue: &Queue, targets: &[Target]) -> Vec<Arc<Event>> {
+        let mut used = {
             let objects = &mut *self.objects.lock();
             let mut used = objects.take_unplaced_arguments(call);
             let named =
@@ -46,8 +42,12 @@ impl Guards {
             used.extend(named.cloned());
             used
         };
-        let events =
-            used.iter().filter(|it| !is_filled(it)).filter_map(|it| it.place(queue.handle));
-        events.filter(|_| !queue.is_in_order).map(Arc::new).collect()
+        used.retain(|zones| !targets.iter().any(|it| Arc::ptr_eq(&it.zones, zones)));
+        let mut ahead = Vec::new();
+        for zones in used {
+            let event = zones.place(queue.handle);
+            ahead.extend(event.filter(|_| !queue.is_in_order).map(Arc::new));
+        }
+        ahead
     }
 }
